@@ -1,0 +1,48 @@
+"""What a cgroup path says of its pod and container."""
+
+import re
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+Level = Literal["container", "pod", "qos", "kubepods", "other"]
+
+_POD = re.compile(r"pod([0-9a-f]{8}(?:[-_][0-9a-f]{4}){3}[-_][0-9a-f]{12}|[0-9a-f]{32})(?![0-9a-z])")
+_CONTAINER = re.compile(r"(conmon-)?([0-9a-f]{64})")
+_ROOT = re.compile(r"[/-]kubepods(?:\.slice)?$")
+_QOS = re.compile(r"kubepods[/-](?:burstable|besteffort)(?:\.slice)?$")
+
+
+class Place(NamedTuple):
+    level: Level | None  # None where the path is cut too short to tell.
+    pod_uid: str | None = None
+    container_id: str | None = None
+    qos_class: str | None = None
+
+
+@lru_cache(maxsize=4096)
+def place(path: str) -> Place:
+    """Locate a cgroup in the kubelet's hierarchy, under either driver and any outer prefix.
+
+    >>> place("/kubepods/burstable/pod" + "a" * 32).level, place("/kubepods.slice").level
+    ('pod', 'kubepods')
+    """
+    path = path.rstrip("/") or "/"
+    if not (pods := list(_POD.finditer(path))):
+        if _ROOT.search(path):
+            return Place("kubepods")
+        if _QOS.search(path):
+            return Place("qos")
+        return Place(None if "kubepods" in path or "..." in path or "…" in path else "other")
+    pod = pods[-1]
+    above = path[pods[-2].end() if len(pods) > 1 else 0 : pod.start()]
+    qos_class = None
+    if above.endswith(("burstable/", "burstable-")):
+        qos_class = "Burstable"
+    elif above.endswith(("besteffort/", "besteffort-")):
+        qos_class = "BestEffort"
+    elif above.endswith(("kubepods/", "kubepods-")):
+        qos_class = "Guaranteed"
+    below = path[pod.end() :].removeprefix(".slice")
+    leaf = _CONTAINER.search(below)
+    level: Level | None = "pod" if not below else "container" if below[0] in "/:" else None
+    return Place(level, pod[1].replace("_", "-"), leaf[2] if leaf and not leaf[1] else None, qos_class)

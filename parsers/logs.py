@@ -1,0 +1,304 @@
+"""Turn the lines that a scan found into messages."""
+
+import re
+from collections.abc import Callable, Iterator
+
+import stringzilla
+
+from parsers import kernel, quoting, records, scan
+from parsers.envelopes import Entry, glued_line, is_log_line, speaker, uncut, unwrap
+from parsers.frames import Channel, Kind, Message, Origin
+from parsers.messages import Fields, Wording
+from parsers.records import Framing, Record
+from parsers.scan import NEEDLES, Chunk
+
+_REMEMBERED_LINES = 20_000
+_EDGE_SIGNS = (b".go:", b"level=", b"kernel", b"\n")
+_EDGE_TRIES = 25
+# What people grep for. A line without any of it shows that the log was not filtered.
+_RELATED = re.compile(r"(?i)image|evict|oom|kill|garbage|disk|pressure|memory|reclaim").search
+_CONTINUES = re.compile(r"(?!\s*(?:$|[$#%>`❯➜]|--|\.\.\.|\[|=+>|\w+@|[A-Z][\w ]+:\s\s))").match
+_WRAPPABLE = frozenset(Kind) - {
+    Kind.OOM_FIGURES,
+    Kind.OOM_CPU,
+    Kind.OOM_MEM_INFO,
+    Kind.ROUTINE,
+    Kind.ELISION,
+    Kind.SEPARATOR,
+}
+_MARKS = (Kind.ELISION, Kind.SEPARATOR, Kind.OOM_FIGURES)
+_MINUTE = re.compile(rb"\n\[([^\W\d]{3} ?\d\d? \d\d:\d\d)\]")
+
+
+class LogReader:
+    """Reads one source's chunks in order. Records that hold no log entry go to `other_record`."""
+
+    def __init__(
+        self,
+        source: str,
+        other_record: Callable[[Record, str], object],
+        framing: Framing | None = None,
+        pointer: str | None = None,
+    ) -> None:
+        self.source, self.other_record, self.framing, self.pointer = source, other_record, framing, pointer
+        self.messages: list[Message] = []
+        self.record_lines: set[int] = set()
+        self._bare_lines: set[int] = set()
+        self.formats: dict[str, None] = {}
+        self.drift: list[tuple[int, str]] = []
+        self.drift_count = self.quoted_count = self.lines = 0
+        self.holds_documents = False
+        self._repeated: dict[bytes, tuple[bytes, int, int, tuple[Wording, ...]] | None] = {}
+        self._repeats: dict[tuple[object, ...], list[Message]] = {}
+        self._edges: dict[tuple[str | None, Channel], list[Message]] = {}
+        self._last: list[tuple[Chunk, int]] = []
+        self._in_report = False
+
+    def feed(self, chunk: Chunk) -> None:
+        opens_report = any(NEEDLES[index].opens_report for _, index in chunk.hits)
+        hits = scan.with_report_bodies(chunk) if opens_report or self._in_report else chunk.hits
+        self._in_report, self.holds_documents = opens_report, False
+        self.record_lines.clear()
+        if not self._last:
+            self._sample_edge(chunk, self.lines, from_end=False)
+        data, number, counted = chunk.data, self.lines, 0
+        written = chunk.coloured.split(b"\n") if chunk.coloured else None
+        at = 0
+        while at < len(hits):
+            end, index = hits[at]
+            start, stop = self._bounds(data, end - 1)
+            found = [NEEDLES[index]]
+            while (
+                (at := at + 1) < len(hits)
+                and hits[at][0] <= stop + 1
+                and data[hits[at][0] - 2 : hits[at][0]] != b"\n\n"
+            ):
+                found.append(NEEDLES[hits[at][1]])
+            number += stringzilla.count(data, b"\n", counted, start)
+            counted = start
+            if len(found) == 1 and found[0].repeats and self._is_repeat(data, start, end, stop, number, found[0]):
+                continue
+            wordings = found[0].wordings
+            if len(found) > 1:
+                wordings = tuple(sorted({w for needle in found for w in needle.wordings}, key=scan.RANK.__getitem__))
+            before = len(self.messages)
+            self._read(data, start, stop, number, max(0, end - found[0].length - start), wordings, found)
+            for message in self.messages[before:] if written and not self.framing else ():
+                line = written[number - self.lines].decode(errors="replace") if written else ""
+                message.origin = self._origin(number, quoting.as_written(message.origin.text, line))
+        self._last = [*self._last[-1:], (chunk, self.lines)]
+        self.lines += chunk.lines
+
+    def finish(self) -> list[Message]:
+        self._flush_repeats()
+        for chunk, lines in self._last:
+            self._sample_edge(chunk, lines, from_end=True)
+        kept = (message for pair in (*self._repeats.values(), *self._edges.values()) for message in pair)
+        return sorted([*self.messages, *kept], key=lambda message: message.position)
+
+    def understood_lines(self) -> set[int]:
+        """Return the lines whose wording is the kubelet's own, which kubectl's readers must leave alone."""
+        return {message.position for message in self.messages if message.channel is Channel.KUBELET}
+
+    def disown(self, lines: set[int]) -> None:
+        """Forget what was read from lines without an envelope that proved to be part of kubectl's output."""
+        lines = (lines & self._bare_lines) - self.understood_lines()
+        self.messages = [message for message in self.messages if message.position not in lines]
+        if not any(message.kind not in _MARKS for message in self.messages):
+            self.formats.pop("bare log lines", None)
+
+    def _bounds(self, data: bytes, at: int) -> tuple[int, int]:
+        """Return the start and end of the line or record around a position."""
+        if self.framing:
+            marker = self.framing.marker
+            if (mark := data.rfind(marker, 0, at + 1)) >= 0:
+                following = data.find(marker, at + 1)
+                stop = data.rfind(b"\n", 0, following + 1) if following >= 0 else len(data) - 1
+                return data.rfind(b"\n", 0, mark + 1) + 1, max(stop, at)
+        return data.rfind(b"\n", 0, at) + 1, data.find(b"\n", at)
+
+    def _is_repeat(self, data: bytes, start: int, end: int, stop: int, number: int, needle: scan.Needle) -> bool:
+        """Set aside, unparsed, a routine line that says what an earlier one said."""
+        key = data[end - needle.length : stop]
+        if key in self._repeated:
+            self._repeated[key] = (data[start:stop], number, end - needle.length - start, needle.wordings)
+            return True
+        if len(self._repeated) >= _REMEMBERED_LINES:
+            self._flush_repeats()
+        if len(key) < 400 and b"_TIMESTAMP" not in key:
+            self._repeated[key] = None
+        return False
+
+    def _flush_repeats(self) -> None:
+        for line, number, message_at, wordings in filter(None, self._repeated.values()):
+            self._read(line, 0, len(line), number, message_at, wordings, [])
+        self._repeated.clear()
+
+    def _entry(self, raw: bytes, line: str, message_at: int) -> Entry | Record:
+        record = self.framing.parse(raw) if self.framing else None
+        if record := record or records.json_line(raw):
+            return records.record_entry(record) or record
+        return unwrap(line, message_at)
+
+    def _read(
+        self,
+        data: bytes,
+        start: int,
+        stop: int,
+        number: int,
+        message_at: int,
+        wordings: tuple[Wording, ...],
+        needles: list[scan.Needle],
+    ) -> None:
+        raw = data[start:stop]
+        line = raw.decode(errors="replace").rstrip("\r")
+        entry = self._entry(raw, line, message_at)
+        if not isinstance(entry, Entry):
+            if self.other_record(entry, self._place(number)) or self.pointer or len(raw) > 65536:
+                self.record_lines.add(number)
+            else:
+                self.holds_documents = True
+            return
+        if entry.format in (None, "stamped") or (entry.program is None and not is_log_line(line)):
+            self.holds_documents |= any(needle.is_document_sign for needle in needles) or bool(wordings)
+            if wordings:
+                self._bare_lines.add(number)
+        if not wordings and not any(needle.is_watched for needle in needles):
+            return
+        if not self.framing and data[stop + 1 : stop + 4] != line[:3].encode() and entry.format != "log export":
+            following = self._following(data, stop)
+        else:
+            following = []
+        if entry.delta_us is not None and (minutes := _MINUTE.findall(data, max(0, start - 65536), start)):
+            entry.stamp = unwrap(f"[{minutes[-1].decode()}] ").stamp
+        understood = False
+        while True:
+            texts = entry.text.replace("#012", "\n").split("\n")
+            for text in texts:
+                candidates = wordings if len(texts) == 1 else (*wordings, *kernel.BODY)
+                understood |= self._match(entry, text, following, candidates, number, line)
+            if len(wordings) < 2 or not (second := glued_line(entry.text)):
+                break
+            entry = unwrap(second, 0)
+        is_ours = speaker(entry.program, entry.go_file, entry.format) is not None
+        if not understood and is_ours and any(needle.is_watched for needle in needles):
+            self.drift_count += 1
+            if len(self.drift) < 3:
+                self.drift.append((number, re.split(r'"? \w+=|: \S*[\d/]', entry.text, maxsplit=1)[0][:100]))
+
+    @staticmethod
+    def _following(data: bytes, stop: int) -> list[str]:
+        """Return the lines that may be the rest of a wrapped one."""
+        following = []
+        for raw in data[stop + 1 : stop + 2000].split(b"\n")[:-1][: quoting.WRAPPED_LINES]:
+            line = raw.decode(errors="replace").rstrip("\r").removeprefix("> ")
+            if not _CONTINUES(line) or line.startswith("{") or unwrap(line, 12).format:
+                break
+            following.append(line)
+        return following
+
+    def _match(
+        self, entry: Entry, text: str, following: list[str], wordings: tuple[Wording, ...], number: int, line: str
+    ) -> bool:
+        whole = text if following else uncut(text)
+        for wording in wordings:
+            if following and wording.kind in _WRAPPABLE:
+                reading = quoting.read_wrapped(lambda joined, w=wording: w.read(uncut(joined)), text, following)  # type: ignore[misc]
+            else:
+                reading = wording.read(whole)
+            if reading:
+                self._keep(entry, wording, *reading, number, line)
+                return True
+        return False
+
+    def _keep(self, entry: Entry, wording: Wording, fields: Fields, span: str, number: int, line: str) -> None:
+        channel = fields.setdefault("channel", wording.channel)
+        said_by = speaker(entry.program, entry.go_file, entry.format)
+        if channel is Channel.KERNEL and entry.go_file == "log_monitor.go" and fields["kind"] is Kind.OOM_KILLED:
+            fields["kind"] = Kind.KILL_REPORTED  # node-problem-detector's own log.
+        elif _is_quotation(entry, channel, said_by):
+            self.quoted_count += wording not in kernel.BODY and not wording.repeats
+            return
+        if fields["kind"] is Kind.ROUTINE:
+            return
+        if fields["kind"] not in _MARKS:
+            self.formats[entry.format or "bare log lines"] = None
+        if self.framing:
+            number, line = _line_holding(span, line, number)
+        identity = (entry.host, *fields.values()) if wording.repeats else None
+        if channel is not Channel.CONTROLLER and fields.setdefault("host", entry.host) != entry.host:
+            fields["logged_by"] = entry.host
+        message = self._message(entry, fields, number, span if self.pointer else quoting.as_written(span, line))
+        if identity:
+            _keep_ends(self._repeats.setdefault(identity, []), message)
+        else:
+            self.messages.append(message)
+
+    def _message(self, entry: Entry, fields: Fields, number: int, text: str) -> Message:
+        message = Message(origin=self._origin(number, text), position=number, **fields)
+        message.stamp, message.inner = message.stamp or entry.stamp, message.inner or entry.inner
+        message.uptime_us, message.delta_us, message.boot = entry.uptime_us, entry.delta_us, message.boot or entry.boot
+        return message
+
+    def _place(self, number: int) -> str:
+        return self.pointer.format(number - 1) if self.pointer else f"line {number}"
+
+    def _origin(self, number: int, text: str) -> Origin:
+        if self.pointer:
+            return Origin(self.source, None, self._place(number), text[: quoting.EXCERPT_CHARS])
+        return Origin(self.source, number, None, text)
+
+    def _sample_edge(self, chunk: Chunk, lines_before: int, *, from_end: bool) -> None:
+        """Note each component's first or last line, for the span that the log covers."""
+        data = chunk.data
+        for sign in _EDGE_SIGNS:
+            for start, stop in self._lines_with(data, sign, from_end=from_end):
+                raw = data[start : min(stop, start + 65536)]
+                entry = self._entry(raw, raw.decode(errors="replace"), 100)
+                if not isinstance(entry, Entry) or entry.format in (None, "stamped"):
+                    continue
+                channel = speaker(entry.program, entry.go_file, entry.format)
+                if channel not in (Channel.KUBELET, Channel.RUNTIME, Channel.KERNEL):
+                    continue
+                is_unrelated = not _RELATED(f"{entry.go_file} {entry.text}")
+                number = lines_before + stringzilla.count(data, b"\n", 0, start)
+                fields = {"kind": Kind.ROUTINE, "channel": channel, "host": entry.host}
+                message = self._message(entry, fields, number, "")
+                message.reason = "unrelated" if is_unrelated else None
+                self.formats[entry.format or ""] = None
+                _keep_ends(self._edges.setdefault((f"{entry.host} {is_unrelated}", channel), []), message)
+                if is_unrelated:
+                    break
+
+    def _lines_with(self, data: bytes, sign: bytes, *, from_end: bool) -> Iterator[tuple[int, int]]:
+        at = len(data) - 1 if from_end else 0
+        for _ in range(_EDGE_TRIES):
+            at = stringzilla.rfind(data, sign, 0, at) if from_end else stringzilla.find(data, sign, at)
+            if not 0 <= at < len(data) - 1:
+                return
+            start, stop = self._bounds(data, at + 1)
+            yield start, stop
+            at = start - 1 if from_end else max(stop, at + 1)
+            if at <= 0:
+                return
+
+
+def _is_quotation(entry: Entry, channel: Channel, said_by: Channel | None) -> bool:
+    """Tell an application that quotes a node's line from the node itself."""
+    if channel is Channel.KERNEL:
+        return bool(entry.go_file) or (said_by is not Channel.KERNEL and bool(entry.program))
+    if entry.program == "container output":
+        return channel is not Channel.CONTROLLER
+    return bool(entry.program) and said_by is None and not entry.inner
+
+
+def _line_holding(span: str, record: str, number: int) -> tuple[int, str]:
+    """Return the line of a multi-line record that holds its message."""
+    start = max(record.find("MESSAGE="), record.find('"MESSAGE"'), record.find("MESSAGE\n"), 0)
+    at = max(start, record.find(span[:24], start))
+    return number + record.count("\n", 0, at), record[record.rfind("\n", 0, at) + 1 :].partition("\n")[0]
+
+
+def _keep_ends(pair: list[Message], message: Message) -> None:
+    ordered = sorted({each.position: each for each in (*pair, message)}.values(), key=lambda each: each.position)
+    pair[:] = ordered if len(ordered) < 3 else (ordered[0], ordered[-1])

@@ -1,0 +1,54 @@
+"""Kubernetes quantities and Go durations."""
+
+import re
+from fractions import Fraction
+from functools import lru_cache
+from math import ceil
+
+QUANTITY = r"\d+(?:\.\d+)?(?:[KMGTPE]i|[eE]\d+|[kMGTPEm])?"
+LARGEST = 2**63 - 1
+
+_QUANTITY = re.compile(
+    r"\+?([0-9]{1,24}(?:\.[0-9]{0,24})?|\.[0-9]{1,24})(?:[eE]([+-]?[0-9]{1,2})|([KMGTPE]i|[numkMGTPE]))?"
+)
+_SCALES = {
+    **{f"{letter}i": Fraction(1024**power) for power, letter in enumerate("KMGTPE", 1)},
+    **{letter: Fraction(1000) ** power for power, letter in enumerate("num kMGTPE", -3)},
+}
+_DURATION = re.compile(r"([0-9]{1,12}(?:\.[0-9]{1,12})?)(ms|us|µs|ns|[ydhms])")
+_SECONDS = {"y": 31_536_000, "d": 86_400, "h": 3600, "m": 60, "s": 1, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9}
+
+
+@lru_cache(maxsize=4096)
+def quantity(text: str) -> int | None:
+    """Return a quantity's value, rounded up as the API server does.
+
+    >>> quantity("1953125Ki"), quantity("2G"), quantity("1e3"), quantity("2 GB")
+    (2000000000, 2000000000, 1000, None)
+    """
+    if not (found := _QUANTITY.fullmatch(text.strip())):
+        return None
+    value = ceil(Fraction(found[1]) * Fraction(10) ** int(found[2] or 0) * _SCALES.get(found[3], 1))
+    return value if value <= LARGEST else None
+
+
+def duration_s(text: str) -> float | None:
+    """Return the seconds in a Go duration or a kubectl age.
+
+    >>> duration_s("2m13s"), duration_s("2d2h"), duration_s("soon")
+    (133.0, 180000.0, None)
+    """
+    if text == "0":
+        return 0.0
+    if not text or _DURATION.sub("", text):
+        return None
+    return sum(float(number) * _SECONDS[unit] for number, unit in _DURATION.findall(text))
+
+
+def integer(text: str) -> int | None:
+    """Return a decimal integer that fits a frame's column."""
+    try:
+        value = int(text)
+    except ValueError:
+        return None
+    return value if abs(value) <= LARGEST else None

@@ -1,0 +1,221 @@
+"""Read one text file, whatever mix of logs, documents and pasted output it holds."""
+
+import io
+import re
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
+import msgspec
+import webencodings
+
+from parsers import limits, records, scan, settings, stores, streams
+from parsers.documents import DocumentReader
+from parsers.frames import Frames, Kind, Origin, Problem, Source
+from parsers.logs import LogReader
+from parsers.objects import ObjectReader
+from parsers.quoting import as_written
+from parsers.records import Record
+from parsers.streams import Stream
+
+_HEAD_BYTES = 65536
+_PRETTY_JSON = re.compile(rb"\s*[{\[]\s*\n|\s*\[\s*[{\[]")
+_YAML = re.compile(rb"(?:---\s*\n|#.*\n|\s*\n)*(?:apiVersion|kind|items):")
+_CLOSING = re.compile(rb"\n[}\]]")
+_SAVED_ERROR = re.compile(
+    r"(?:Error from server|[Ee]rror:|The connection to the server|Unable to connect|E\d{4} .*couldn't get).*"
+)
+_NOTHING_LISTED = re.compile(r"No resources found|-- No entries --")
+_APPLICATION_LOG = b"==== START logs for container", b"==== END logs for container"
+
+
+def _as_utf8(stream: Stream) -> Stream:
+    """Logs are scanned as bytes, so only text whose BOM names another encoding is decoded here."""
+    head = stream.peek(3)
+    if webencodings.decode(head, webencodings.UTF8, errors="ignore")[1] is webencodings.UTF8:
+        stream.read(len(head) - len(head.removeprefix(b"\xef\xbb\xbf")))
+        return stream
+    text, _ = webencodings.iter_decode(stream.blocks(), webencodings.UTF8)
+    return streams.from_blocks((part.encode() for part in text), stream)
+
+
+class TextReader:
+    def __init__(self, source: str, frames: Frames) -> None:
+        self.source, self.frames = source, frames
+        self.objects = ObjectReader(source, frames)
+        self.documents = DocumentReader(self.objects, self._read_rows)
+        self.lines: int | None = None
+        self._head = b""
+
+    def read(self, stream: Stream, pointer: str | None = None) -> None:
+        """Read the text. `pointer` names its lines where they are not the file's own."""
+        stream = _as_utf8(stream)
+        self._head = head = stream.peek(_HEAD_BYTES)
+        framing = records.framing_of(head)
+        if not framing and head.lstrip(b"\0")[:4096].count(b"\0") > 8 and b"\n" not in head[:300]:
+            raise limits.UnreadableError("is a binary file")
+        if b"\r" in head and b"\n" not in head:
+            stream = streams.from_blocks((block.replace(b"\r", b"\n") for block in stream.blocks()), stream)
+        is_one_long_line = head.startswith((b"{", b"[")) and b"\n" not in head.rstrip()
+        if framing or pointer:
+            self._read_lines(stream, framing, pointer)
+        elif _PRETTY_JSON.match(head) or is_one_long_line:
+            self._read_json_documents(stream)
+        elif dialect := stores.csv_dialect(head[:4096].decode(errors="replace")):
+            lines = io.TextIOWrapper(streams.as_file(stream), "utf-8", errors="replace", newline="")
+            self._read_rows(stores.csv_rows(islice(lines, dialect[1], None), dialect[0]), "row {}")
+        elif _YAML.match(head):
+            data = _whole(stream)
+            if not self.documents.read_yaml(data.decode(errors="replace")):
+                stream.push_back(data)
+                self._read_lines(stream)
+        else:
+            self._read_lines(stream)
+
+    def finish(self) -> None:
+        frames, formats = self.frames, tuple(self.objects.formats)
+        if frames.saved_reports:
+            frames.problems.append(
+                Problem(self.source, "is a saved report, which is rendered again only when given alone", skipped=True)
+            )
+            return
+        if not formats and not any(problem.skipped for problem in frames.problems):
+            frames.problems.append(Problem(self.source, _what_it_is(self._head), skipped=True))
+        if not formats:
+            frames.messages.clear()
+        frames.sources.append(Source(self.source, formats, self.lines, len(frames.pods), self.objects.events))
+
+    def _read_json_documents(self, stream: Stream) -> None:
+        """Read documents one after another, as `--watch` and `cluster-info dump` print them."""
+        line = 1
+        while head := stream.peek(256):
+            if head.isspace() or head[:1].isspace():
+                line += stream.read(len(head) - len(head.lstrip())).count(b"\n")
+            elif head.startswith(_APPLICATION_LOG[0]):
+                line += sum(block.count(b"\n") for block in _through(stream, re.compile(_APPLICATION_LOG[1] + b".*")))
+            elif head.startswith((b"{", b"[")) and (data := _whole(stream, _CLOSING)):
+                if not self.documents.read_json(data, f"line {line}#" if line > 1 else ""):
+                    stream.push_back(data)
+                    break
+                if stream.peek(1):
+                    line += data.count(b"\n") if len(data) < 1 << 24 or stream.peek(3).strip() else 0
+            else:
+                break
+        if stream.peek(1):
+            self._read_lines(stream, first_line=line)
+
+    def _read_rows(self, rows: Iterable[Record], pointer: str) -> None:
+        """Scan a store's rows as JSON Lines, so that they take the path of every other log."""
+        count = 0
+
+        def encoded() -> Iterator[bytes]:
+            nonlocal count
+            remaining = iter(rows)
+            while batch := list(islice(remaining, 1000)):
+                count += len(batch)
+                yield msgspec.json.Encoder().encode_lines(batch)
+
+        stream = streams.from_blocks(encoded())
+        self._read_lines(stream, None, pointer)
+        if stream.failure:
+            raise limits.UnreadableError(stream.failure)
+        if not isinstance(rows, list) and (warning := stores.short_of(count, None)):
+            self.documents.note(warning)
+
+    def _read_lines(
+        self, stream: Stream, framing: records.Framing | None = None, pointer: str | None = None, first_line: int = 1
+    ) -> None:
+        log = LogReader(self.source, self.documents.read_record, framing, pointer)
+        log.lines = first_line - 1
+        pasted: list[tuple[int, str]] = []
+        coloured: dict[int, str] = {}
+        size = 0
+        try:
+            for chunk in scan.scanned(streams.pieces(stream, framing.marker if framing else None)):
+                first = log.lines + 1
+                log.feed(chunk)
+                if log.holds_documents and not pointer:
+                    lines = enumerate(chunk.data.decode(errors="replace").split("\n")[1:-1], first)
+                    pasted += (line for line in lines if line[0] not in log.record_lines)
+                    written = (chunk.coloured or b"").decode(errors="replace").split("\n")[1:]
+                    coloured.update((n, line) for n, line in enumerate(written, first) if "\x1b" in line)
+                    if (size := size + len(chunk.data)) > 8 << 20:
+                        pasted, size = self._read_paste_so_far(pasted, log), 0
+        finally:
+            self._read_paste(pasted, log)
+            self._finish_log(log, coloured)
+
+    def _read_paste_so_far(self, pasted: list[tuple[int, str]], log: LogReader) -> list[tuple[int, str]]:
+        """Read up to the last object's start, so that memory does not grow with a long paste."""
+        starts = (
+            at for at in range(len(pasted) - 1, 0, -1) if pasted[at][1].startswith(("Name:", "- apiVersion:", "{"))
+        )
+        cut = next(starts, len(pasted))
+        self._read_paste(pasted[:cut], log)
+        return pasted[cut:]
+
+    def _read_paste(self, pasted: list[tuple[int, str]], log: LogReader) -> None:
+        if pasted:
+            from parsers.pastes import PasteReader
+
+            paste = PasteReader(self.documents)
+            paste.claimed = log.understood_lines()
+            paste.read(pasted)
+            log.disown(paste.claimed)
+
+    def _finish_log(self, log: LogReader, coloured: dict[int, str]) -> None:
+        for message in self.frames.messages if coloured else ():
+            if (line := message.origin.line) in coloured:
+                message.origin = Origin(self.source, line, None, as_written(message.origin.text, coloured[line or 0]))
+        for message in log.finish():
+            if message.kind is Kind.SETTING:
+                self.frames.settings += settings.from_message(message)
+            else:
+                self.frames.messages.append(message)
+        self.objects.formats |= log.formats
+        self.lines = None if log.pointer else log.lines
+        if log.drift:
+            number, example = log.drift[0]
+            what = f"has {log.drift_count:,} line(s) that look relevant but match no known wording, such as: {example}"
+            self.frames.problems.append(Problem(self.source, what, None if log.pointer else number))
+        if log.quoted_count:
+            self.documents.note(
+                f"has {log.quoted_count:,} line(s) in which another program quotes a node's log; they were not used"
+            )
+        if not log.pointer and "log export" in log.formats and (warning := stores.short_of(log.lines, None)):
+            self.documents.note(warning)
+
+
+def _through(stream: Stream, end: re.Pattern[bytes]) -> Iterator[bytes]:
+    """Yield the stream up to the end of the first match."""
+    size = 4096
+    while block := stream.read(size):
+        ahead = stream.peek(256)
+        if (found := end.search(block + ahead)) and found.start() < len(block):
+            stream.push_back(block[found.end() :])
+            yield block[: found.end()] + stream.read(max(0, found.end() - len(block)))
+            return
+        yield block
+        size = min(size * 4, streams.PIECE_BYTES)
+
+
+def _whole(stream: Stream, end: re.Pattern[bytes] | None = None) -> bytes:
+    data = io.BytesIO()
+    for block in _through(stream, end) if end else stream.blocks():
+        if data.tell() + data.write(block) > limits.DOCUMENT_BYTES + len(block):
+            raise limits.past(f"{limits.DOCUMENT_BYTES >> 20} MiB in one JSON or YAML document")
+    return data.getvalue()
+
+
+def _what_it_is(head: bytes) -> str:
+    text = head.decode(errors="replace").strip()
+    if not text:
+        return "is empty"
+    if "\0" in text or text.count("\ufffd") > len(text) / 20:
+        return "is a binary file"
+    if error := _SAVED_ERROR.search(text[:400]):
+        return f"is a saved kubectl error ({error[0][:120].strip()})"
+    if nothing := _NOTHING_LISTED.search(text[:400]):
+        return f"lists nothing ({nothing[0].strip('- ')})"
+    if text.startswith(("{", "[{")) or _YAML.match(head):
+        return "is JSON or YAML, but holds no pods, events, nodes, kubelet settings or node logs"
+    return "is prose or another program's text, with no kubelet, runtime or kernel line and no kubectl output"
