@@ -1,0 +1,1 @@
+"""Render a report. Nothing here reads evidence or imports Polars."""

@@ -1,0 +1,66 @@
+"""CSV: one row for every finding, check or outcome."""
+
+import csv
+import io
+from collections.abc import Iterator
+
+from reports.document import Audit, Document, Report
+from reports.wording import printable
+
+_FIELDS = (
+    "id", "kind", "cause", "basis", "time", "time_earliest", "time_latest", "time_as_written", "node", "namespace",
+    "workload", "pod", "pod_uid", "container", "container_id", "image", "summary",
+)  # fmt: skip
+_FACTS = (
+    "exit_code", "victim_pid", "victim_name", "main_process_killed", "qos_class", "priority", "rank", "signal",
+    "limit_bytes", "usage_bytes", "request_bytes", "threshold_bytes", "available_bytes", "size_bytes", "usage_percent",
+)  # fmt: skip
+
+
+def _cell(value: object) -> object:
+    if not isinstance(value, str):
+        return str(value).lower() if isinstance(value, bool) else value
+    text = printable(value)
+    # A spreadsheet runs a cell that starts with one of these as a formula.
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def _rows(document: Document) -> Iterator[tuple[object, ...]]:
+    if isinstance(document, Report):
+        yield *_FIELDS, *_FACTS, "advice", "source", "line", "quote"
+        for finding in document.findings:
+            cited = (
+                (finding.evidence[0].source, finding.evidence[0].line, finding.evidence[0].text)
+                if finding.evidence
+                else ()
+            )
+            yield (
+                *(getattr(finding, name) for name in _FIELDS),
+                *map(finding.facts.get, _FACTS),
+                " ".join(finding.advice),
+                *cited,
+            )
+    elif isinstance(document, Audit):
+        yield "check", "severity", "nodes", "namespace", "workload", "summary", "advice"
+        for check in document.checks:
+            yield (
+                check.check,
+                check.severity,
+                " ".join(check.nodes),
+                check.namespace,
+                check.workload,
+                check.summary,
+                " ".join(check.advice),
+            )
+    else:
+        yield "finding", "kind", "cause", "subject", "verdict", "summary"
+        yield from (
+            (each.finding, each.kind, each.cause, each.subject, each.verdict, each.summary)
+            for each in document.outcomes
+        )
+
+
+def render(document: Document) -> str:
+    text = io.StringIO()
+    csv.writer(text).writerows(map(_cell, row) for row in _rows(document))
+    return text.getvalue()

@@ -1,0 +1,145 @@
+"""Units, counts and names as every output spells them."""
+
+import re
+from collections.abc import Sequence
+
+from reports.document import Finding, Stage
+
+KIND_NAMES = {
+    "oom_kill": "OOM kill", "eviction": "Eviction", "image_deletion": "Image deletion", "image_gc": "Image GC",
+    "node_pressure": "Node pressure", "kill": "Exit 137",
+}  # fmt: skip
+_CAUSE_NAMES = {
+    "allocatable_limit": "the limit for all pods", "other_cgroup_limit": "a limit outside pods",
+    "userspace_killer": "a userspace killer", "pid_pressure": "PID pressure", "emptydir_limit": "emptyDir limit",
+    "admission_rejected": "refused at admission", "preemption": "scheduler preemption", "taint": "NoExecute taint",
+    "api_eviction": "Eviction API", "gc_threshold": "over the GC threshold", "max_age": "maximum age",
+    "external": "not the kubelet", "grace_period": "grace period ran out",
+}  # fmt: skip
+_COLOUR = re.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]")
+# Control characters, and those that reorder or hide text.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """Keep text from evidence from acting on a terminal or breaking a line."""
+    if text.isprintable():
+        return text
+    return _UNPRINTABLE.sub(lambda found: " " if found[0].isspace() else "\ufffd", _COLOUR.sub("", text))
+
+
+def size(amount: float) -> str:
+    """Spell bytes in binary units.
+
+    >>> size(134217728), size(1290842112), size(290816), size(90), size(0)
+    ('128 MiB', '1.2 GiB', '284 KiB', '90 bytes', '0')
+    """
+    for power, unit in ((4, "TiB"), (3, "GiB"), (2, "MiB"), (1, "KiB")):
+        if (scaled := amount / 1024**power) >= 1:
+            return f"{scaled:.{0 if scaled >= 100 and power < 3 else 1}f}".removesuffix(".0") + f" {unit}"
+    return f"{amount:.0f} bytes" if amount else "0"
+
+
+def duration(seconds: float) -> str:
+    """Spell a length of time.
+
+    >>> duration(8), duration(300), duration(9000)
+    ('8 s', '5 minutes', '2.5 hours')
+    """
+    for unit_s, unit in ((86_400, "days"), (3600, "hours"), (60, "minutes")):
+        if seconds >= 2 * unit_s:
+            return f"{seconds / unit_s:.{int(unit_s > 60)}f}".removesuffix(".0") + f" {unit}"
+    return f"{seconds:.0f} s"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" + ("" if number == 1 else "es" if noun.endswith("s") else "s")
+
+
+def listed(items: Sequence[str], most: int = 3) -> str:
+    """Join names, counting those past `most`.
+
+    >>> listed(["a", "b"]), listed(list("abcde"))
+    ('a and b', 'a, b, c and 2 more')
+    """
+    shown = list(items) if len(items) <= most + 1 else [*items[:most], f"{len(items) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def sentence(text: str) -> str:
+    """Capitalise an opening that is ours. A name from the evidence keeps its spelling."""
+    is_ours = re.match(r"(?:an?|the|one|container|pod|process|image|all|its?) ", text)
+    return text[0].upper() + text[1:] if is_ours else text
+
+
+def cause_name(kind: str, cause: str) -> str:
+    if cause == "undetermined":
+        return "which limit is unknown" if kind == "oom_kill" else "cause unknown"
+    return _CAUSE_NAMES.get(cause, cause.replace("_", " "))
+
+
+def qualified(namespace: str | None, name: str | None) -> str | None:
+    return f"{namespace}/{name}" if namespace and name else name
+
+
+def image_name(finding: Finding) -> str:
+    names = finding.facts.get("names")
+    return (
+        str(names[0])
+        if names
+        else re.sub(r"(sha256:[0-9a-f]{12})[0-9a-f]+", r"\1", finding.image or "an unnamed image")
+    )
+
+
+def subject(finding: Finding) -> str:
+    """Name what a finding is about."""
+    if finding.kind == "image_deletion":
+        return image_name(finding)
+    if finding.kind in ("image_gc", "node_pressure"):
+        return finding.node or "an unnamed node"
+    if finding.pod:
+        return qualified(finding.namespace, finding.pod) or ""
+    if finding.pod_uid:
+        return f"pod {finding.pod_uid[:8]}"
+    if process := finding.facts.get("victim_name"):
+        return f"process {process}"
+    return "an unnamed process" if finding.kind == "oom_kill" and not finding.container_id else "an unnamed pod"
+
+
+def owner(finding: Finding) -> str:
+    """Name the workload that a finding's repeats share."""
+    kind, _, name = (finding.workload or "").partition("/")
+    return f"{kind} {qualified(finding.namespace, name)}" if name else subject(finding)
+
+
+def stage_level(stage: Stage) -> str:
+    used = f"over {stage.used_percent:.4g}% used" if stage.used_percent is not None else None
+    free = f"{size(stage.free_bytes)} free" if stage.free_bytes is not None else None
+    return ", ".join(filter(None, [used, free])) or "full"
+
+
+def clock(time: str) -> str:
+    return f"{time[:10]} {time[11:19]}"
+
+
+def span(start: str | None, end: str | None) -> str | None:
+    """Spell a span of UTC times, without repeating the day.
+
+    >>> span("2026-03-14T02:10:00.000000Z", "2026-03-14T06:21:09.000000Z")
+    '2026-03-14 02:10:00 to 06:21:09 UTC'
+    """
+    if not start or not end or clock(start) == clock(end):
+        return f"{clock(start)} UTC" if start else None
+    return f"{clock(start)} to {end[11:19] if start[:10] == end[:10] else clock(end)} UTC"
+
+
+def when(finding: Finding) -> str | None:
+    """Say when a finding happened, and how well that is known."""
+    if finding.time:
+        return span(finding.time, finding.facts.get("last_time"))
+    written = finding.time_as_written
+    if finding.time_earliest and finding.time_latest and not written:
+        return f"between {(span(finding.time_earliest, finding.time_latest) or '').replace(' to ', ' and ')}"
+    if not written or written.endswith((" ago", " after boot")):
+        return written and written.replace(" ago", " before collection")
+    return f"{written} ({'zone' if finding.time_earliest else 'year or zone'} unknown)"
