@@ -1,0 +1,1 @@
+"""Correlate frames into findings, and the commands around that."""

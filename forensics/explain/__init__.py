@@ -1,0 +1,1 @@
+"""Turn each merged occurrence into a finding: verdict, numbers, citations and what is missing."""

@@ -1,0 +1,1 @@
+"""Merge all sightings of one occurrence. Nothing is concluded here."""

@@ -1,0 +1,292 @@
+"""Evictions: the eviction manager's cycles, and every sighting of each pod's removal."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from forensics.evidence import Evidence
+from forensics.identity import PodRecord
+from forensics.machines import may_be_same, node_name
+from forensics.moments import Moment, are_apart, are_within, ends, is_after
+from forensics.occurrences.timelines import timelines
+from parsers.frames import Channel, Kind, Message, PodName
+
+_CAUSE_OF_KIND = {
+    Kind.OVER_EMPTYDIR_LIMIT: "emptydir_limit", Kind.OVER_POD_STORAGE: "pod_storage_limit",
+    Kind.OVER_CONTAINER_STORAGE: "container_storage_limit", Kind.REJECTED: "admission_rejected",
+    Kind.KUBELET_PREEMPTED: "kubelet_preemption", Kind.SHUT_DOWN: "node_shutdown", Kind.PREEMPTED: "preemption",
+    Kind.API_EVICTED: "api_eviction", Kind.TAINT_EVICTED: "taint",
+}  # fmt: skip
+DELETING_CAUSES = ("preemption", "api_eviction", "taint")
+_SIGHTINGS = (*_CAUSE_OF_KIND, Kind.LOW_ON_RESOURCE, Kind.DISRUPTED, Kind.POD_EVICTED, Kind.PODS_AWAITED)
+_CYCLE = (Kind.RECLAIM_STARTED, Kind.MUST_EVICT, Kind.PODS_RANKED, Kind.POD_EXEMPT)
+_CYCLE_ENDS = (Kind.RECLAIM_SUFFICED, Kind.NOBODY_EVICTED, Kind.PODS_AWAITED, Kind.POD_EVICTED, Kind.PODS_CLEANED)
+
+
+def pressure_cause(resource: str | None) -> str | None:
+    """Return the cause that a logged resource, a signal or a node condition stands for."""
+    words = (
+        ("inode", "inode"),
+        ("memory", "memory"),
+        ("pid", "pid"),
+        ("fs", "disk"),
+        ("ephemeral", "disk"),
+        ("disk", "disk"),
+    )
+    return next((f"{cause}_pressure" for word, cause in words if word in (resource or "").lower()), None)
+
+
+@dataclass(eq=False)
+class Cycle:
+    """One turn of the eviction manager under pressure."""
+
+    machine: str
+    lines: list[Message] = field(default_factory=list)
+
+    def line(self, kind: Kind) -> Message | None:
+        return next((line for line in self.lines if line.kind is kind), None)
+
+    @property
+    def resource(self) -> str | None:
+        return next((line.resource for line in self.lines if line.resource), None)
+
+    @property
+    def ranking(self) -> tuple[PodName, ...]:
+        return (line.pods or ()) if (line := self.line(Kind.PODS_RANKED)) else ()
+
+    @property
+    def exempt(self) -> set[str | None]:
+        return {line.pod for line in self.lines if line.kind is Kind.POD_EXEMPT}
+
+    def rank(self, namespace: str | None, name: str | None) -> int | None:
+        ranks = (
+            at for at, each in enumerate(self.ranking, 1) if each.pod == name and namespace in (None, each.namespace)
+        )
+        return next(ranks, None)
+
+
+@dataclass(eq=False)
+class Sighting:
+    line: Message
+    pod: PodRecord
+    cycle: Cycle | None = None
+    lease: int | None = None  # Which holder of its name the kubelet's log spoke of, where it gave no UID.
+
+    @property
+    def cause(self) -> str | None:
+        own = self.line.resource if self.line.kind is Kind.LOW_ON_RESOURCE else None
+        resource = own or (self.cycle.resource if self.cycle else None)
+        return _CAUSE_OF_KIND.get(self.line.kind) or pressure_cause(resource)
+
+    @property
+    def figures(self) -> tuple[object, ...]:
+        line = self.line
+        return line.kind, line.resource, line.available, line.usage_bytes, line.limit_bytes
+
+
+@dataclass(eq=False)
+class Eviction:
+    pod: PodRecord
+    sightings: list[Sighting]
+    cause: str = "undetermined"
+    cycle: Cycle | None = None
+    moment: Moment | None = None
+    machine: str | None = None
+
+
+def _from_kubelet(evidence: Evidence, cycles: list[Cycle]) -> list[Sighting]:
+    sightings: list[Sighting] = []
+    for machine, lines in timelines(evidence, Channel.KUBELET, *dict.fromkeys((*_CYCLE, *_CYCLE_ENDS, *_SIGHTINGS))):
+        cycle: Cycle | None = None
+        leases: dict[tuple[str | None, str], int] = defaultdict(int)
+        ended: set[tuple[str | None, str]] = set()
+        for line in lines:
+            if line.kind in _CYCLE:
+                if (
+                    cycle is None
+                    or (
+                        line.kind is not Kind.POD_EXEMPT
+                        and _CYCLE.index(line.kind) <= _CYCLE.index(cycle.lines[-1].kind)
+                    )
+                    or are_apart(evidence.when(cycle.lines[-1]), evidence.when(line), 600)
+                ):
+                    cycles.append(cycle := Cycle(machine))
+                cycle.lines.append(line)
+                continue
+            for name in line.pods or ([PodName(line.namespace, line.pod, line.pod_uid)] if line.pod else ()):
+                key = name.namespace, name.pod
+                if line.kind in _SIGHTINGS:
+                    starts_anew = key in ended and (
+                        line.kind is Kind.REJECTED or (line.kind is Kind.POD_EVICTED and not line.reason)
+                    )
+                    leases[key] += starts_anew
+                    ended -= {key} if starts_anew else set()
+                    own = cycle if cycle and _evicted_in(evidence, cycle, line, name) else None
+                    sightings.append(
+                        Sighting(line, evidence.identity.lease(name, line), own, None if name.pod_uid else leases[key])
+                    )
+                if line.kind is Kind.REJECTED or (line.kind is Kind.POD_EVICTED and not line.reason):
+                    ended.add(key)
+            cycle = None if line.kind in _CYCLE_ENDS else cycle
+    return sightings
+
+
+def _evicted_in(evidence: Evidence, cycle: Cycle, line: Message, name: PodName) -> bool:
+    if line.kind in _CAUSE_OF_KIND:
+        return False
+    if cycle.ranking:
+        return cycle.rank(name.namespace, name.pod) is not None and not are_apart(
+            evidence.when(cycle.lines[-1]), evidence.when(line), 3600
+        )
+    return not are_apart(evidence.when(cycle.lines[-1]), evidence.when(line), 120 if cycle.line(Kind.MUST_EVICT) else 9)
+
+
+def _from_elsewhere(evidence: Evidence) -> list[Sighting]:
+    rows = [row for row in evidence.of(Kind.POD_ROW) if row.reason == "Evicted"]
+    lines = [
+        line for line in evidence.of(*_SIGHTINGS) if line.channel is not Channel.KUBELET or not (line.pod or line.pods)
+    ]
+    return [Sighting(line, evidence.identity.pod_of(line) or PodRecord()) for line in (*lines, *rows)]
+
+
+def _fits(evidence: Evidence, sighting: Sighting, eviction: Eviction) -> int:
+    """Rate how well a sighting without a UID fits an eviction: 0 is not at all."""
+    rating = 1
+    for other in eviction.sightings:
+        causes = {sighting.cause, other.cause} - {None, *DELETING_CAUSES}
+        if len(causes) > 1:
+            return 0
+        if sighting.figures == other.figures and any(sighting.figures[2:]):
+            rating = 3
+        elif are_within(evidence.when(sighting.line), evidence.when(other.line), 60):
+            rating = max(rating, 2)
+    return rating
+
+
+def _group(evidence: Evidence, sightings: list[Sighting]) -> list[Eviction]:
+    evictions: list[Eviction] = []
+    by_pod: dict[tuple[PodRecord, int | None], Eviction] = {}
+    by_name: dict[str | None, list[Eviction]] = defaultdict(list)
+    by_figures: dict[tuple[object, ...], Eviction] = {}
+    last_lease: dict[PodRecord, int] = defaultdict(int)
+    for each in sightings:
+        last_lease[each.pod] = max(last_lease[each.pod], each.lease or 0)
+
+    def certainty(each: Sighting) -> tuple[bool, ...]:
+        return not each.pod.name, not each.line.pod_uid, each.lease is None and not each.line.look, not each.cause
+
+    for each in sorted(sightings, key=certainty):
+        pod, line = each.pod, each.line
+        # The kubelet evicts a pod once, so an earlier eviction under its name was another pod's.
+        earlier_lease = each.lease if each.lease is not None and each.lease < last_lease[pod] else None
+        is_sure = bool(line.pod_uid or line.look) or each.lease is not None
+        eviction = by_pod.get((pod, earlier_lease)) if is_sure else None
+        if not pod.name and not pod.uid:
+            eviction = eviction or by_figures.get(
+                each.figures if line.available else (*each.figures, line.stamp, line.origin.text)
+            )
+        elif not eviction and (not pod.uid or not is_sure):
+            named = [
+                other
+                for other in by_name[pod.name]
+                if _may_be(other.pod, pod) and (each.lease is None or all(s.lease is None for s in other.sightings))
+            ]
+            rated = [(_fits(evidence, each, other), other.pod is pod, at) for at, other in enumerate(named)]
+            eviction = (
+                named[max(rated)[2]]
+                if rated and max(rated)[0] and (max(rated)[0] > 1 or max(rated)[1] or not pod.uid)
+                else None
+            )
+        if not eviction:
+            is_taken = earlier_lease is not None or (pod, None) in by_pod or _is_a_replacement(each)
+            eviction = Eviction(PodRecord(None, pod.namespace, pod.name, pod.machine) if is_taken else pod, [])
+            evictions.append(eviction)
+            by_name[pod.name].append(eviction)
+        by_pod.setdefault((pod, earlier_lease), eviction)
+        by_figures.setdefault(
+            each.figures if line.available else (*each.figures, line.stamp, line.origin.text), eviction
+        )
+        eviction.sightings.append(each)
+    return evictions
+
+
+def _may_be(one: PodRecord, other: PodRecord) -> bool:
+    namespaces = {one.namespace, other.namespace} - {None}
+    return one is other or (
+        len(namespaces) < 2 and may_be_same(one.machine, other.machine) and not (one.looks and other.looks)
+    )
+
+
+def _is_a_replacement(sighting: Sighting) -> bool:
+    """The only pod shown under this name still runs, so the evicted one came before it."""
+    pod, line = sighting.pod, sighting.line
+    is_logged = any(each.origin.source == line.origin.source for each in pod.first_logged)
+    return (
+        not line.pod_uid
+        and not line.look
+        and pod.shown("phase") == "Running"
+        and not is_logged
+        and sighting.cause not in DELETING_CAUSES
+    )
+
+
+def _had_ended(evidence: Evidence, pod: PodRecord, moment: Moment | None) -> bool:
+    endings = [
+        run.status for run in evidence.identity.runs_of.get(pod, ()) if run.status and run.status.value == "state"
+    ]
+    is_over = pod.shown("phase") in ("Succeeded", "Failed") and bool(endings)
+    return is_over and all(is_after(moment, evidence.when(ending), 2) for ending in endings)
+
+
+def _settle(evidence: Evidence, eviction: Eviction, unclaimed: dict[str | None, list[Cycle]]) -> bool:
+    """Let the first cause own the pod. Return False where all that happened is that an ended pod was removed."""
+    by_kubelet = [each for each in eviction.sightings if each.cause not in DELETING_CAUSES]
+    is_kubelets = any(each.cause or each.line.reason != "DisruptionTarget" for each in by_kubelet)
+    stated = [each for each in (by_kubelet if is_kubelets else eviction.sightings) if each.cause]
+    if stated:
+        first, _ = ends(evidence.when(each.line) for each in stated)
+
+        def precedence(each: Sighting) -> tuple[object, ...]:
+            is_later = is_after(evidence.when(each.line), first, 5)
+            is_readmission = each.cause == "admission_rejected"
+            return (
+                is_later,
+                is_readmission,
+                each.line.kind is Kind.POD_EVICTED,
+                each.line.channel is not Channel.STATUS,
+                each.cause,
+            )
+
+        eviction.cause = min(stated, key=precedence).cause or eviction.cause
+    eviction.sightings = [each for each in eviction.sightings if each.cause in (None, eviction.cause)]
+    pod = eviction.pod
+    eviction.cycle = next((each.cycle for each in eviction.sightings if each.cycle), None)
+    if not eviction.cycle and eviction.cause.endswith("_pressure"):
+        cycles = (cycle for cycle in reversed(unclaimed.get(pod.name, ())) if cycle.rank(pod.namespace, pod.name))
+        eviction.cycle = next(
+            (
+                cycle
+                for cycle in cycles
+                if pressure_cause(cycle.resource) in (None, eviction.cause) and may_be_same(cycle.machine, pod.machine)
+            ),
+            None,
+        )
+    lines = [each.line for each in eviction.sightings]
+    eviction.moment, _ = ends(
+        (evidence.first_seen(line) if line.count else None) or evidence.when(line) for line in lines
+    )
+    machines = [pod.machine, *map(evidence.machines.of, lines)]
+    eviction.machine = next(filter(node_name, machines), None) or next(filter(None, machines), None)
+    return not (eviction.cause in DELETING_CAUSES and _had_ended(evidence, pod, eviction.moment))
+
+
+def evictions(evidence: Evidence) -> list[Eviction]:
+    cycles: list[Cycle] = []
+    sightings = _from_kubelet(evidence, cycles) + _from_elsewhere(evidence)
+    claimed = {each.cycle for each in sightings}
+    unclaimed: dict[str | None, list[Cycle]] = defaultdict(list)
+    for cycle in cycles:
+        if cycle not in claimed and (
+            first := next((each for each in cycle.ranking if each.pod not in cycle.exempt), None)
+        ):
+            unclaimed[first.pod].append(cycle)
+    return [eviction for eviction in _group(evidence, sightings) if _settle(evidence, eviction, unclaimed)]

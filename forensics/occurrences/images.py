@@ -1,0 +1,274 @@
+"""Image GC passes and image removals, from the kubelet, its events and the runtime."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from forensics.evidence import Evidence
+from forensics.machines import may_be_same
+from forensics.mechanisms.image_gc import PERIOD_S
+from forensics.moments import Moment, are_apart, are_within, seconds_between
+from forensics.occurrences.evictions import pressure_cause
+from forensics.occurrences.timelines import timelines
+from parsers.frames import Channel, Kind, Message
+
+_RECLAIM_ENDS = (Kind.RECLAIM_SUFFICED, Kind.MUST_EVICT, Kind.PODS_RANKED, Kind.NOBODY_EVICTED)
+_KUBELET = (
+    Kind.GC_TRIGGERED, Kind.GC_FELL_SHORT, Kind.GC_SUCCEEDED, Kind.RECLAIM_STARTED, Kind.IMAGE_RECLAIM_STARTED,
+    Kind.IMAGE_REMOVAL_STARTED, Kind.IMAGE_REMOVAL_FAILED, Kind.KUBELET_STARTED, *_RECLAIM_ENDS,
+)  # fmt: skip
+_RUNTIME = (
+    Kind.IMAGE_REMOVAL_REQUESTED,
+    Kind.IMAGE_REMOVAL_DONE,
+    Kind.IMAGE_REMOVAL_FAILED,
+    Kind.IMAGE_REFERENCE_DELETED,
+)
+_REMOVAL_S = 150  # The runtime's request times out after two minutes.
+_IMAGE_ID = re.compile(r"(?:sha256:)?([0-9a-f]{64})|sha256:([0-9a-f]{12,63})")
+
+
+@dataclass(eq=False)
+class Loop:
+    """One pass of image GC, or one reclaim by the eviction manager."""
+
+    machine: str
+    lines: list[Message]
+    is_gc: bool
+    removals: list["Removal"] = field(default_factory=list)
+
+    def said(self, attribute: str) -> int | None:
+        return next((value for line in self.lines if (value := getattr(line, attribute)) is not None), None)
+
+    @property
+    def shortfall(self) -> Message | None:
+        return next((line for line in self.lines if line.kind is Kind.GC_FELL_SHORT), None)
+
+    @property
+    def latest(self) -> Message:
+        return self.removals[-1].lines[0] if self.removals else self.lines[-1]
+
+    @property
+    def outcome(self) -> str:
+        sizes = [each.lines[0].size_bytes for each in self.removals if not each.has_failed]
+        wanted, known = self.said("wanted_bytes"), [size for size in sizes if size is not None]
+        if self.shortfall:
+            return "short"
+        return (
+            "reached" if wanted and known and known == sizes and sum(known[:-1]) < wanted <= sum(known) else "unknown"
+        )
+
+
+@dataclass(eq=False)
+class Removal:
+    machine: str
+    lines: list[Message]
+    loops: list[Loop] = field(default_factory=list)  # Those that may have asked for it.
+
+    def has(self, kind: Kind) -> bool:
+        return any(line.kind is kind for line in self.lines)
+
+    @property
+    def has_failed(self) -> bool:
+        return self.has(Kind.IMAGE_REMOVAL_FAILED) and not self.has(Kind.IMAGE_REMOVAL_DONE)
+
+    @property
+    def references(self) -> list[str]:
+        return list(dict.fromkeys(line.image for line in self.lines if line.image))
+
+
+def image_id(reference: str | None) -> str | None:
+    """Return the start of an image's ID, or None for a name."""
+    found = _IMAGE_ID.fullmatch(reference or "")
+    return (found[1] or found[2])[:12] if found else None
+
+
+def _repository(reference: str) -> str:
+    return re.sub(r"(?::[\w.-]+)?(?:@sha256:\w+)?$", "", reference)
+
+
+class Images:
+    def __init__(self, evidence: Evidence) -> None:
+        self.evidence = evidence
+        self.passes: list[Loop] = []
+        self.removals: list[Removal] = []
+        self._by_image: dict[str | None, list[Removal]] = defaultdict(list)
+        self.names: dict[str | None, dict[str, Message]] = defaultdict(dict)
+        self._id_of: dict[tuple[str | None, str], str | None] = {}
+        for line in evidence.of(Kind.IMAGE_NAMED):
+            if line.image_name and (known := image_id(line.image)):
+                self.names[known].setdefault(line.image_name, line)
+                self._id_of[evidence.machines.of(line), line.image_name] = known
+        for machine, lines in timelines(evidence, Channel.KUBELET, *_KUBELET):
+            self._read_kubelet(machine, lines)
+        for machine, lines in timelines(evidence, Channel.RUNTIME, *_RUNTIME):
+            self._read_runtime(machine, lines)
+        self._add_events()
+
+    def _is_open(self, loop: Loop | None, line: Message, seconds: float = _REMOVAL_S) -> bool:
+        return loop is not None and not are_apart(self.evidence.when(loop.latest), self.evidence.when(line), seconds)
+
+    def _read_kubelet(self, machine: str, lines: list[Message]) -> None:
+        gc: Loop | None = None
+        reclaim: Loop | None = None
+        newest: Loop | None = None
+        for line in lines:
+            kind = line.kind
+            if kind is Kind.GC_TRIGGERED:
+                self.passes.append(gc := Loop(machine, [line], is_gc=True))
+                newest = gc
+            elif kind is Kind.GC_FELL_SHORT:
+                same = self.passes[-1] if self.passes and self.passes[-1].machine == machine else None
+                if (
+                    same
+                    and self._is_same_pass(same, line)
+                    and (same is gc or line.wanted_bytes)
+                    and self._is_open(same, line, 290)
+                ):
+                    same.lines.append(line)
+                else:
+                    self.passes.append(Loop(machine, [line], is_gc=True))
+                gc = None
+            elif kind is Kind.IMAGE_RECLAIM_STARTED or (
+                kind is Kind.RECLAIM_STARTED and pressure_cause(line.resource) in ("disk_pressure", "inode_pressure")
+            ):
+                if (
+                    kind is Kind.RECLAIM_STARTED
+                    or reclaim is None
+                    or reclaim.removals
+                    or not self._is_open(reclaim, line)
+                ):
+                    reclaim = Loop(machine, [], is_gc=False)
+                reclaim.lines.append(line)
+                newest = reclaim
+            elif kind is Kind.IMAGE_REMOVAL_STARTED:
+                self._add_removal(
+                    machine, line, [each for each in (gc, reclaim) if each and self._is_open(each, line)], newest
+                )
+            elif kind is Kind.IMAGE_REMOVAL_FAILED:
+                for removal in self._by_image[image_id(line.image)][-1:]:
+                    removal.lines.append(line)
+            else:
+                gc = None if kind in (Kind.GC_SUCCEEDED, Kind.KUBELET_STARTED) else gc
+                reclaim = reclaim if kind is Kind.GC_SUCCEEDED else None
+
+    @staticmethod
+    def _is_same_pass(known: Loop, line: Message) -> bool:
+        return None in (wanted := known.said("wanted_bytes"), line.wanted_bytes) or wanted == line.wanted_bytes
+
+    def _add_removal(self, machine: str, line: Message, loops: list[Loop], newest: Loop | None) -> None:
+        if len(loops) == 2 and newest:
+            # The two loops run side by side. The older one is out of the question once it has gone quiet or is done.
+            older = loops[newest is loops[0]]
+            if older.outcome == "reached" or not are_within(
+                self.evidence.when(older.latest), self.evidence.when(line), 2
+            ):
+                loops = [newest]
+        removal = Removal(machine, [line], loops)
+        if len(loops) == 1:
+            loops[0].removals.append(removal)
+        self.removals.append(removal)
+        self._by_image[image_id(line.image)].append(removal)
+
+    def _read_runtime(self, machine: str, lines: list[Message]) -> None:
+        current: Removal | None = None
+        for line in lines:
+            known = image_id(line.image) or self._id_of.get((machine, line.image or ""))
+            moment = self.evidence.when(line)
+            if line.kind is Kind.IMAGE_REFERENCE_DELETED:
+                removal = self._asked(machine, known, line) if known else None
+                removal = removal or (
+                    current if current and self._owns_reference(current, line, known, moment) else None
+                )
+            else:
+                removal = self._asked(machine, image_id(line.image) or line.image, line)
+            if not removal:
+                self.removals.append(removal := Removal(machine, []))
+            removal.lines.append(line)
+            for key in {known, line.image if not image_id(line.image) else None} - {None}:
+                if removal not in self._by_image[key][-2:]:
+                    self._by_image[key].append(removal)
+            current = removal
+
+    def _asked(self, machine: str, key: str | None, line: Message) -> Removal | None:
+        """Return the removal of this image that a runtime's line belongs to. Images get pulled and removed again."""
+        moment = self.evidence.when(line)
+        fitting = [
+            removal
+            for removal in self._by_image.get(key, ())
+            if may_be_same(removal.machine, machine)
+            and not are_apart(self.evidence.when(removal.lines[0]), moment, _REMOVAL_S)
+            and (
+                line.kind is Kind.IMAGE_REFERENCE_DELETED
+                or not any(each.kind is line.kind and each.channel is line.channel for each in removal.lines)
+            )
+        ]
+        return min(
+            fitting, key=lambda each: abs(seconds_between(self.evidence.when(each.lines[0]), moment) or 0), default=None
+        )
+
+    def _owns_reference(self, removal: Removal, line: Message, known: str | None, moment: Moment | None) -> bool:
+        """containerd announces each tag, digest and ID of an image, together and with nothing to tie them."""
+        ids = {
+            each
+            for reference in removal.references
+            if (each := image_id(reference) or self._id_of.get((removal.machine, reference)))
+        }
+        if (known and ids - {known}) or are_apart(self.evidence.when(removal.lines[-1]), moment, 5):
+            return False
+        is_running = removal.has(Kind.IMAGE_REMOVAL_REQUESTED) and not removal.has(Kind.IMAGE_REMOVAL_DONE)
+        repositories = {_repository(reference) for reference in removal.references if not image_id(reference)}
+        is_digest = "@" in (line.image or "")
+        has_tag = any("@" not in each and not image_id(each) and each != line.image for each in removal.references)
+        is_kin = not repositories or _repository(line.image or "") in repositories
+        return is_running or bool(image_id(line.image)) or (is_kin and (is_digest or not has_tag))
+
+    def _add_events(self) -> None:
+        """An event is the pass with its figures. `FreeDiskSpaceFailed` and `ImageGCFailed` tell of the same one."""
+        evidence = self.evidence
+        by_target: dict[int | None, list[Loop]] = defaultdict(list)
+        for known in self.passes:
+            by_target[known.said("wanted_bytes")].append(known)
+        for line in evidence.of(Kind.GC_FELL_SHORT):
+            if line.channel is Channel.KUBELET:
+                continue
+            machine, moment = evidence.machines.of(line) or "", evidence.when(line)
+            same = [
+                known
+                for known in (by_target[line.wanted_bytes] if line.wanted_bytes else self.passes)
+                if (may_be_same(known.machine, machine) if line.wanted_bytes else known.machine == machine)
+                and ((line.count or 1) > 1 or not are_apart(evidence.when(known.latest), moment, PERIOD_S / 2))
+            ]
+            if same:
+                same[-1].lines.append(line)
+            else:
+                self.passes.append(Loop(machine, [line], is_gc=True))
+                by_target[line.wanted_bytes].append(self.passes[-1])
+
+    def series(self) -> list[list[Loop]]:
+        """Return each machine's passes, cut wherever the log shows that one found nothing to do."""
+        evidence = self.evidence
+        by_machine: dict[str, list[Loop]] = defaultdict(list)
+        for each in self.passes:
+            by_machine[each.machine].append(each)
+        found: list[list[Loop]] = []
+        for machine, passes in by_machine.items():
+            moments = [evidence.when(each.lines[0]) for each in passes]
+            clocks = list(dict.fromkeys(moment and moment.clock for moment in moments))
+            order = sorted(
+                zip(moments, passes, strict=True),
+                key=lambda pair: (clocks.index(pair[0] and pair[0].clock), pair[0].at if pair[0] else 0),
+            )
+            found.append([order[0][1]])
+            for moment, each in order[1:]:
+                before = found[-1][-1]
+                is_logged = Channel.KUBELET is each.lines[0].channel is before.lines[0].channel
+                skipped = are_apart(evidence.when(before.latest), moment, 1.8 * PERIOD_S)
+                # After a shortfall the next pass acts too, so a gap there is more likely in the excerpt.
+                if (
+                    skipped
+                    and is_logged
+                    and (not before.shortfall or evidence.is_whole(machine, Channel.KUBELET, moment, after=False))
+                ):
+                    found.append([])
+                found[-1].append(each)
+        return found

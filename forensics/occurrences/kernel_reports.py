@@ -1,0 +1,223 @@
+"""Gather kernel lines into reports: one for each run of the OOM killer in each source."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+from forensics.evidence import Evidence
+from parsers.frames import Channel, Kind, Message
+from parsers.stamps import SECOND_US
+
+GLOBAL_PREFIX = "Out of memory"
+
+# The order in which the kernel prints a report.
+_STAGES = {
+    Kind.OOM_INVOKED: 0, Kind.OOM_CPU: 1, Kind.OOM_TASK_IN: 2, Kind.OOM_COUNTER: 3, Kind.OOM_CGROUP: 4,
+    Kind.OOM_MEM_INFO: 4, Kind.OOM_FIGURES: 4, Kind.OOM_TABLE: 5, Kind.OOM_TASK: 6, Kind.OOM_SUMMARY: 7,
+    Kind.OOM_CHOSE: 8, Kind.OOM_NO_VICTIM: 9, Kind.OOM_KILLED: 9, Kind.OOM_EXITING: 9, Kind.OOM_GROUP: 10,
+    Kind.OOM_REAPED: 11,
+}  # fmt: skip
+_MARKS = (Kind.SEPARATOR, Kind.ELISION, Kind.BOOTED)
+_DEATHS = (Kind.OOM_KILLED, Kind.OOM_EXITING)
+_PROVE_A_RUN = (
+    Kind.OOM_INVOKED,
+    Kind.OOM_TASK_IN,
+    Kind.OOM_SUMMARY,
+    Kind.OOM_CHOSE,
+    *_DEATHS,
+    Kind.OOM_GROUP,
+    Kind.OOM_REAPED,
+)
+_QUIET_US = 15 * SECOND_US  # A slow console stretches a report, but never leaves it silent this long.
+_UNBROKEN_US = 2 * SECOND_US
+
+
+@dataclass(eq=False, slots=True)
+class KernelReport:
+    machine: str
+    lines: dict[Kind, list[Message]] = field(default_factory=dict)
+    stage: int = 0
+    timed: Message | None = None  # Its latest line with a stamp.
+    has_gap: bool = False  # Lines were left out after its table began.
+    has_early_gap: bool = False
+    is_group: bool = False
+
+    def first(self, *kinds: Kind) -> Message | None:
+        for kind in kinds:
+            if kind in self.lines:
+                return self.lines[kind][0]
+        return None
+
+    def all(self, *kinds: Kind) -> list[Message]:
+        return [line for kind in kinds for line in self.lines.get(kind, ())]
+
+    @property
+    def dated(self) -> Message | None:
+        """Return the line that dates the kill."""
+        return next(
+            filter(_is_timed, self.all(Kind.OOM_KILLED, Kind.OOM_SUMMARY, Kind.OOM_CHOSE, Kind.OOM_INVOKED)), self.timed
+        )
+
+    @property
+    def victim(self) -> Message | None:
+        """Return the line that best names the first process killed."""
+        deaths = self.all(*_DEATHS)
+        summary = next((line for line in self.all(Kind.OOM_SUMMARY) if line.pid), None)
+        if summary and (Kind.OOM_CHOSE not in self.lines or not deaths):
+            return next((line for line in deaths if line.pid == summary.pid), summary)
+        return deaths[0] if deaths else self.first(Kind.OOM_REAPED, Kind.OOM_CHOSE)
+
+
+def _microseconds_between(earlier: Message, later: Message) -> int | None:
+    if earlier.uptime_us is not None and later.uptime_us is not None:
+        return later.uptime_us - earlier.uptime_us
+    one, other = earlier.stamp, later.stamp
+    # `dmesg -H` gives a line the minute above it, which is too coarse to compare.
+    if one and other and one.has_year == other.has_year and max(one.precision_us, other.precision_us) <= SECOND_US:
+        return (other.face_us or 0) - (one.face_us or 0)
+    return later.delta_us
+
+
+def _in_printed_order(lines: list[Message]) -> list[Message]:
+    """Undo `journalctl -r` and exports that come newest first or scramble ties."""
+    parts = [line for line in lines if line.kind in _STAGES]
+    if parts and all(line.stamp and line.uptime_us is not None and line.boot for line in lines):
+        return sorted(lines, key=lambda line: (line.boot, line.uptime_us))
+    backward = forward = 0
+    for earlier, later in pairwise(parts[:2000]):
+        step = (later.delta_us is None and _microseconds_between(earlier, later)) or 0
+        step = step or (_STAGES[later.kind] - _STAGES[earlier.kind]) * (earlier.position != later.position)
+        backward, forward = backward + (step < 0), forward + (step > 0)
+    return sorted(lines, key=lambda line: -line.position) if backward > max(1, 2 * forward) else lines
+
+
+def _streams(evidence: Evidence) -> Iterator[tuple[str, list[Message]]]:
+    """Yield each machine's kernel lines by source. A rotated log continues the one before it."""
+    by_source: dict[tuple[str, str], list[Message]] = defaultdict(list)
+    hosts: dict[str, str | None] = {}
+    for message in evidence.frames.messages:
+        if (message.channel is Channel.KERNEL and message.kind in _STAGES) or message.kind in _MARKS:
+            source = message.origin.source
+            # A record's further lines carry no host.
+            host = hosts[source] = message.host or (None if message.stamp or message.uptime_us else hosts.get(source))
+            by_source[evidence.machines.named(host, source), source].append(message)
+    chains: dict[str, list[list[Message]]] = defaultdict(list)
+    ordered = [(machine, _in_printed_order(lines)) for (machine, _), lines in by_source.items()]
+    for machine, lines in sorted(ordered, key=lambda each: _start(each[1])):
+        start = next(filter(_is_timed, lines), None)
+        for chain in chains[machine] if start and start.kind is not Kind.OOM_INVOKED else ():
+            end = next(filter(_is_timed, reversed(chain)), None)
+            step = _microseconds_between(end, start) if end and start and bool(end.stamp) == bool(start.stamp) else None
+            if (
+                step is not None
+                and 0 <= step <= _UNBROKEN_US
+                and _start(chain) <= _start(lines)
+                and chain[0].origin.text != lines[0].origin.text
+            ):
+                chain += lines
+                break
+        else:
+            chains[machine].append(lines)
+    return ((machine, chain) for machine, each in chains.items() for chain in each)
+
+
+def _is_timed(line: Message) -> bool:
+    return line.uptime_us is not None or line.stamp is not None
+
+
+def _start(lines: list[Message]) -> tuple[int, int]:
+    line = next(filter(_is_timed, lines), None)
+    if not line:
+        return 0, 0
+    return (line.stamp and line.stamp.face_us) or line.uptime_us or 0, _STAGES.get(line.kind, 0)
+
+
+def _continues(report: KernelReport, line: Message, following: Message | None, mark: Kind | None) -> bool:
+    kind, stage = line.kind, _STAGES[line.kind]
+    step = _microseconds_between(report.timed, line) if report.timed else line.delta_us
+    if step is not None and not -SECOND_US <= step <= (_UNBROKEN_US if mark is Kind.SEPARATOR else _QUIET_US):
+        return False
+    if kind is Kind.OOM_INVOKED or (step is None and mark is Kind.SEPARATOR):
+        return False
+    if kind in _DEATHS:
+        return _is_its_death(report, line, following, step)
+    if kind is Kind.OOM_REAPED:
+        return report.victim is None or report.is_group or report.first(*_DEATHS) is None
+    if kind is Kind.OOM_COUNTER and any(each.key == line.key for each in report.all(kind)):
+        return False
+    if kind is Kind.OOM_SUMMARY and (summary := report.first(kind)):
+        return report.stage == stage and not summary.pid and not summary.task_cgroup
+    return stage > report.stage or (
+        stage == report.stage and kind not in (Kind.OOM_TASK_IN, Kind.OOM_CHOSE, Kind.OOM_GROUP)
+    )
+
+
+def _is_its_death(report: KernelReport, line: Message, following: Message | None, step: int | None) -> bool:
+    deaths = report.all(*_DEATHS)
+    if any(each.pid == line.pid for each in deaths):
+        return True
+    if report.is_group:  # A rate-limited report starts at its kill line, and its own group line follows.
+        return (step or 0) <= _UNBROKEN_US and not (following and following.kind is Kind.OOM_GROUP)
+    summary = report.first(Kind.OOM_SUMMARY)
+    if deaths or (summary and summary.pid not in (None, line.pid) and Kind.OOM_CHOSE not in report.lines):
+        return False
+    in_a_cgroup = report.first(Kind.OOM_TASK_IN, Kind.OOM_COUNTER, Kind.OOM_CGROUP)
+    return not (line.reason == GLOBAL_PREFIX and in_a_cgroup)
+
+
+def _assemble(machine: str, lines: list[Message]) -> list[KernelReport]:
+    reports: list[KernelReport] = []
+    by_pid: dict[int | None, KernelReport] = {}
+    report: KernelReport | None = None
+    mark: Kind | None = None
+    for at, line in enumerate(lines):
+        kind = line.kind
+        if kind in _MARKS:
+            mark, report = kind, None if kind is Kind.BOOTED else report
+            continue
+        earlier = by_pid.get(line.pid) if kind is Kind.OOM_REAPED or kind in _DEATHS else None
+        if earlier and earlier.timed and abs(_microseconds_between(earlier.timed, line) or 0) < 4 * _QUIET_US:
+            if kind is Kind.OOM_REAPED:
+                earlier.lines.setdefault(kind, []).append(line)
+                continue
+            report = _rejoin_group(reports, earlier, line) or report
+        if kind in (Kind.OOM_CPU, Kind.OOM_FIGURES) and (report is None or _STAGES[kind] < report.stage):
+            continue  # Other kernel warnings print these too.
+        if report is None or not _continues(report, line, lines[at + 1] if at + 1 < len(lines) else None, mark):
+            reports.append(report := KernelReport(machine))
+        elif mark and _STAGES[kind] <= _STAGES[Kind.OOM_KILLED]:
+            report.has_gap |= _STAGES[Kind.OOM_TABLE] <= report.stage <= _STAGES[Kind.OOM_TASK]
+            report.has_early_gap |= report.stage <= _STAGES[Kind.OOM_CGROUP]
+        report.lines.setdefault(kind, []).append(line)
+        report.stage, mark = max(report.stage, min(_STAGES[kind], _STAGES[Kind.OOM_GROUP])), None
+        report.is_group |= kind is Kind.OOM_GROUP
+        report.timed = line if line.uptime_us is not None or line.stamp else report.timed
+        if line.pid and kind is not Kind.OOM_TASK:
+            by_pid[line.pid] = report
+    return reports
+
+
+def _rejoin_group(reports: list[KernelReport], earlier: KernelReport, line: Message) -> KernelReport | None:
+    """A group kill names its first victim twice. That gives it away where grep dropped the group's own line."""
+    if earlier is reports[-1] or not earlier.first(*_DEATHS) or earlier not in reports[-200:]:
+        return None
+    start = len(reports) - reports[::-1].index(earlier)
+    step = _microseconds_between(earlier.timed, line) if earlier.timed else None
+    if (
+        step is None
+        or not 0 <= step <= SECOND_US
+        or any(each.lines.keys() - {*_DEATHS, Kind.OOM_REAPED} for each in reports[start:])
+    ):
+        return None
+    for member in reports[start:]:
+        for kind, lines in member.lines.items():
+            earlier.lines.setdefault(kind, []).extend(lines)
+    del reports[start:]
+    earlier.is_group = True
+    return earlier
+
+
+def kernel_reports(evidence: Evidence) -> list[KernelReport]:
+    reports = (report for machine, lines in _streams(evidence) for report in _assemble(machine, lines))
+    return [report for report in reports if report.first(*_PROVE_A_RUN)]
