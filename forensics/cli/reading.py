@@ -1,0 +1,125 @@
+"""From the command line's paths and options to frames and reports."""
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import click
+
+from forensics.analysis import Analysis, NothingRecognisedError, analyse, read_evidence
+from forensics.cli.options import Failure, utc_time
+from forensics.clocks import Hints
+from forensics.evidence import Evidence
+from forensics.selection import Selection, SelectionError, select
+from parsers.frames import Frames
+from parsers.limits import UnreadableError
+from parsers.sources import Input, inputs, read_source
+from parsers.streams import Progress
+from reports.document import Report
+
+_LONG_READ_BYTES = 200 << 20
+_HOW_TO_COLLECT = """Collect usable evidence with `kube-inquest collect --output-file evidence.tar.gz`, or by hand:
+  kubectl get pods -A -o json > pods.json
+  kubectl get events -A -o json > events.json
+  journalctl -u kubelet -u containerd -o short-iso > node.log    # on the node
+  journalctl _TRANSPORT=kernel -o short-iso > kernel.log         # on the node"""
+
+
+def listed_inputs(paths: Sequence[str], output_file: str | None = None) -> list[Input]:
+    try:
+        found = inputs(paths)
+    except UnreadableError as error:
+        raise Failure(str(error)) from None
+    if output_file and os.path.exists(output_file):
+        same = [each for each in found if os.path.exists(each.name) and os.path.samefile(each.name, output_file)]
+        # An earlier report in the evidence's folder is no evidence, and may be written again.
+        if any(each.was_named or any(source.formats for source in read_source(each).sources) for each in same):
+            raise Failure(f"{output_file} is one of the inputs, and will not be overwritten.")
+        found = [each for each in found if each not in same]
+    return found
+
+
+@contextmanager
+def _progress(found: list[Input]) -> Iterator[Progress | None]:
+    # Compressed bytes take about ten times as long to read.
+    total = sum(each.size or 0 for each in found)
+    work = sum((each.size or 0) * (10 if each.name.endswith(("z", "zip", "zst", "bz2")) else 1) for each in found)
+    if work < _LONG_READ_BYTES or not sys.stderr.isatty():
+        yield None
+        return
+    with click.progressbar(length=total, label="Reading", file=sys.stderr, update_min_steps=total // 200 + 1) as bar:
+        yield bar.update
+
+
+def read_frames(found: list[Input], scheduler: str | None = None) -> Frames:
+    frames = Frames()
+    if scheduler:
+        from forensics.fleet import FleetError, read_on_cluster
+
+        try:
+            for part in read_on_cluster(found, scheduler):
+                frames.extend(part)
+        except FleetError as error:
+            raise Failure(str(error)) from None
+        return frames
+    with _progress(found) as progress:
+        for each in found:
+            frames.extend(read_source(each, progress))
+    return frames
+
+
+def hints(options: dict[str, Any]) -> Hints:
+    zone = options.get("timezone")
+    return Hints(options.get("year"), zone, utc_time(options.get("collected_at"), zone, "--collected-at"))
+
+
+@contextmanager
+def _recognising() -> Iterator[None]:
+    try:
+        yield
+    except NothingRecognisedError as error:
+        reasons = "\n".join(f"  {note}" for note in error.args) or "  The folder holds no files."
+        raise Failure(f"No input holds evidence that kube-inquest recognises.\n{reasons}\n{_HOW_TO_COLLECT}") from None
+
+
+def frames_of(paths: Sequence[str], options: dict[str, Any]) -> Frames:
+    return read_frames(listed_inputs(paths, options.get("output_file")), options.get("scheduler"))
+
+
+def evidence_of(frames: Frames, options: dict[str, Any]) -> Evidence:
+    with _recognising():
+        return read_evidence(frames, hints(options))
+
+
+def analysis_of(frames: Frames, options: dict[str, Any]) -> Analysis:
+    with _recognising():
+        return analyse(frames, hints(options))
+
+
+def report_of(paths: Sequence[str], options: dict[str, Any]) -> Report:
+    """Analyse evidence, or open a saved report that is given alone."""
+    frames = frames_of(paths, options)
+    if len(frames.saved_reports) == 1 and not frames.sources:
+        from reports.document import load_report
+
+        saved = frames.saved_reports[0]
+        try:
+            return load_report(saved.text)
+        except ValueError as error:
+            raise Failure(f"{saved.source} cannot be opened as a saved report: {error}") from None
+    return analysis_of(frames, options).report
+
+
+def selected(report: Report, options: dict[str, Any]) -> Report:
+    since, until = (utc_time(options[name], options.get("timezone"), f"--{name}") for name in ("since", "until"))
+    try:
+        return select(
+            report,
+            Selection(
+                since, until, *(options[name] for name in ("nodes", "namespaces", "pods", "images", "kinds", "ids"))
+            ),
+        )
+    except SelectionError as error:
+        raise Failure(str(error)) from None

@@ -1,0 +1,71 @@
+"""From a document to the terminal or a file."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import click
+
+from forensics.cli.options import Failure
+from forensics.files import written_whole
+from reports.document import Document, to_json
+
+_BY_SUFFIX = {
+    ".json": "json",
+    ".md": "markdown",
+    ".markdown": "markdown",
+    ".html": "html",
+    ".htm": "html",
+    ".csv": "csv",
+}
+
+
+@contextmanager
+def writing(path: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise Failure(f"{path} cannot be written: {error.strerror or error}") from None
+
+
+def rendered(document: Document, format_: str, *, unfold: bool = False, colour: bool = False) -> bytes:
+    if format_ == "json":
+        return to_json(document)
+    if format_ == "text":
+        from reports import text
+
+        page = text.render(document, unfold=unfold)
+        page = page if colour else click.unstyle(page)
+    elif format_ == "csv":
+        from reports import spreadsheet
+
+        page = spreadsheet.render(document)
+    else:
+        from reports import pages
+
+        page = pages.render(document, "html" if format_ == "html" else "md")
+    return page.encode(errors="replace")
+
+
+def show(document: Document, options: dict[str, Any]) -> None:
+    path = options["output_file"] if options["output_file"] != "-" else None
+    format_ = options["format_"] or _BY_SUFFIX.get(os.path.splitext(path or "")[1].lower(), "text")
+    colour = not path and sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    data = rendered(document, format_, unfold=options["unfold"] or bool(options.get("ids")), colour=colour)
+    if path:
+        with writing(path), written_whole(path) as file:
+            file.write(data)
+    else:
+        try:
+            sys.stdout.buffer.write(data)
+            sys.stdout.buffer.flush()
+        except BrokenPipeError:
+            return
+        except OSError as error:
+            raise Failure(f"The output cannot be written: {error.strerror}") from None
+    if format_ in ("text", "csv") and document.notes:  # The other formats hold their notes.
+        from reports.text import render_notes
+
+        click.echo(render_notes(document.notes), err=True)
