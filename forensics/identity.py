@@ -248,8 +248,10 @@ class Identity:
         if (key := id(message)) not in self._of_message:
             if message.pod_uid:
                 pod: PodRecord | None = self.by_uid[message.pod_uid]
-            elif message.look:
-                pod = self._by_look.get((message.origin.source, message.look))
+            elif message.look and (shown := self._by_look.get((message.origin.source, message.look))):
+                pod = shown
+            elif message.look and not message.pod:
+                pod = self._by_look[message.origin.source, message.look] = PodRecord()
             else:
                 pod = self.lease(PodName(message.namespace, message.pod), message) if message.pod else None
             self._of_message[key] = pod

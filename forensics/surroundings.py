@@ -202,6 +202,12 @@ def gaps(evidence: Evidence, found: list[Explained]) -> list[Detail]:
             " -A -o json` would settle it"
         )
         details.append(Detail(UNEXPLAINED_ROWS, text))
+    if not found and evidence.of(Kind.PODS_RANKED, Kind.POD_EXEMPT, Kind.NOBODY_EVICTED, Kind.MUST_EVICT):
+        text = (
+            "the kubelet was choosing pods to evict, but these lines name neither the resource nor a victim;"
+            " `journalctl -u kubelet` would settle it"
+        )
+        details.append(Detail(UNEXPLAINED_ROWS, text))
     if alike := _look_alikes(evidence, set(explained_pods)):
         details.append(Detail("Also seen", f"Neither a kill nor an eviction: {listed(alike, 5)}"))
     if not found and _absent(evidence):

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 Level = Literal["container", "pod", "qos", "kubepods", "other"]
 
 _POD = re.compile(r"pod([0-9a-f]{8}(?:[-_][0-9a-f]{4}){3}[-_][0-9a-f]{12}|[0-9a-f]{32})(?![0-9a-z])")
+_MASKED_POD = re.compile(r"(?:(?<=kubepods[/-])|(?<=burstable[/-])|(?<=besteffort[/-]))pod[\w<>*-]+()")
 _CONTAINER = re.compile(r"(conmon-)?([0-9a-f]{64})")
 _ROOT = re.compile(r"[/-]kubepods(?:\.slice)?$")
 _QOS = re.compile(r"kubepods[/-](?:burstable|besteffort)(?:\.slice)?$")
@@ -27,7 +28,7 @@ def place(path: str) -> Place:
     ('pod', 'kubepods')
     """
     path = path.rstrip("/") or "/"
-    if not (pods := list(_POD.finditer(path))):
+    if not (pods := list(_POD.finditer(path)) or list(_MASKED_POD.finditer(path))):
         if _ROOT.search(path):
             return Place("kubepods")
         if _QOS.search(path):
@@ -45,4 +46,4 @@ def place(path: str) -> Place:
     below = path[pod.end() :].removeprefix(".slice")
     leaf = _CONTAINER.search(below)
     level: Level | None = "pod" if not below else "container" if below[0] in "/:" else None
-    return Place(level, pod[1].replace("_", "-"), leaf[2] if leaf and not leaf[1] else None, qos_class)
+    return Place(level, pod[1].replace("_", "-") or None, leaf[2] if leaf and not leaf[1] else None, qos_class)

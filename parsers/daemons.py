@@ -4,6 +4,7 @@ import re
 
 from parsers import stamps
 from parsers.frames import Channel, Kind
+from parsers.kernel import ELISION
 from parsers.messages import ID, NAME, POD_REFERENCE, UID, Fields, Wording, sets, spoken_by
 
 _ID = "ab" * 32
@@ -249,8 +250,8 @@ MARKS = spoken_by(
     Channel.DAEMON,
     *(Wording(Kind.SEPARATOR, f"\n--{end}", r"^--\s*$", "--") for end in "\r\n"),
     *(
-        Wording(Kind.ELISION, f"\n{dots}", r"^[\[(<]?(?:\.\.\.|…)[\])>. …]*$", f"{dots}.")
-        for dots in ("...", "[...", "…", "(...")
+        Wording(Kind.ELISION, f"\n{dots}", ELISION, f"{dots}")
+        for dots in ("...", "[...", "…", "(...", "<snip", "[snip", " ...", "  ...", "    ...", "> ...")
     ),
     Wording(Kind.ELISION, " messages from ", r"Suppressed \d+ messages from", "Suppressed 12 messages from kubelet"),
     Wording(Kind.ELISION, " kernel messages", r"Missed \d+ kernel messages", "Missed 12 kernel messages"),

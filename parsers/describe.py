@@ -68,6 +68,7 @@ class _Reader:
         self.amounts: Tree | None = None
         self.free_text_at: int | None = None
         self.message: Tree | None = None
+        self.last_name: Word | None = None  # It is a container's if that container's first line follows.
 
     def _new_container(self, name: Word | None) -> tuple[Tree, Tree]:
         prefix = "initContainer" if self.section == "Init Containers" else "container"
@@ -158,7 +159,9 @@ class _Reader:
                 _put((self.container or self._new_container(None))[0], f"resources.{_AMOUNTS[key]}", self.amounts)
         elif key in _CONTAINER_FIELDS and self.section != "Volumes":
             if not self.container or _CONTAINER_FIELDS[key] in self.container[1]:
-                self._new_container(None)
+                self._new_container(
+                    self.last_name if self.last_name and self.last_name.line == value.line - 1 else None
+                )
             (self.container or self._new_container(None))[1][_CONTAINER_FIELDS[key]] = value
         elif key[0].islower():
             return not value and self._name(Word(key, value.line, value.written))
@@ -167,6 +170,7 @@ class _Reader:
         return True
 
     def _name(self, name: Word) -> bool:
+        self.last_name = name
         if self.section == "Volumes":
             self.tree.setdefault("spec", {}).setdefault("volumes", []).append({"name": name})
         elif self.section in ("Containers", "Init Containers"):

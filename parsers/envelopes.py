@@ -5,8 +5,10 @@ Stamps are searched for, not anchored, so grep's prefixes, line numbers and quot
 
 import re
 from functools import lru_cache
+from itertools import pairwise
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from parsers import stamps
 from parsers.frames import Channel, Stamp
@@ -52,7 +54,11 @@ _TALOS = re.compile(r"^(?:(\S+): +)?\w+: +\w+: +$").match
 _GO_FILE = re.compile(r"(\w+\.go):\d+\] ").search
 _DECORATION = r"[\s>`│|*]*(?:\S{1,200}?[:-](?:\d+[:-])?|\d+\s+|\w+ *: *\w+ *: |\S+: +\w+: +\w+: +|\w{3} )?\s*(?:<\d+>)?"
 _LEADS_TO_STAMP = re.compile(_DECORATION).fullmatch
-_GLUED = re.compile(rf"(?<![\"'=]){stamps.SYSLOG} \S+ [\w.-]+(?:\[\d+\])?: |{_KLOG}").search
+_GLUED = re.compile(
+    rf"""(?<!["'=]){stamps.SYSLOG} \S+ [\w.-]+(?:\[\d+\])?: |(?<!["'=])[IWEF]\d{{4}} [\d:.]{{15}} +\d+ \w+\.go:\d+\] """
+    rf"|\[ *\d+\.\d{{6}}\] |\[[^\W\d]{{1,9}}\.? +{stamps.SYSLOG} \d{{4}}\] "
+).finditer
+_TYPOGRAPHY = str.maketrans("“”‘’\xa0", "\"\"'' ")
 _CUT = re.compile(r"[\w/.:-]*(?:>|…|\.\.\.|\$)[\s`]*$")
 
 _PROGRAMS = (
@@ -186,23 +192,27 @@ def is_log_line(line: str) -> bool:
 
 
 def uncut(text: str) -> str:
-    """Drop a last word that a pager cut, or that runs into another line glued on: its digits are no number."""
-    if (
-        len(text) > 60
-        and (":" in text[30:])
-        and (glued := _GLUED(text, 30))
-        and '="' not in text[glued.start() - 3 : glued.start()]
-    ):
-        return re.sub(r"[\d\s]*$", "", text[: glued.start()][:4096])
-    tail = text[-3:].rstrip("` \r")
-    if tail.endswith((">", "…", "..", "$")) and not text.endswith("processes..."):
-        start = max(0, len(text) - 400)
-        if cut := _CUT.search(text, start):
+    """Drop a last word that a pager cut: its digits are no number."""
+    if text[-3:].rstrip("` ").endswith((">", "…", "..", "$")) and not text.endswith("processes..."):
+        cut = _CUT.search(text, max(0, len(text) - 400))
+        if cut and text[: cut.start()].strip(" [(<"):
             return text[: cut.start()] + ("…" if "/" in cut[0] else "")
     return text
 
 
-def glued_line(text: str) -> str | None:
-    """Return the second of two log lines that a paste ran together."""
-    glued = _GLUED(text, 30)
-    return text[glued.start() :] if glued else None
+def unglued(entry: Entry) -> list[Entry]:
+    """Split log lines that a paste ran together. Where one was cut short, its last digits are no number."""
+    text = entry.text
+    if ("] " not in text and "]: " not in text and "kernel: " not in text) or not (found := list(_GLUED(text, 20))):
+        return [entry]
+    starts = [each.start() for at, each in enumerate(found) if not at or each.start() > found[at - 1].end() + 1]
+    parts = [text[start:end] for start, end in pairwise([0, *starts, len(text)])]
+    parts = [*(part.rstrip("0123456789 ") for part in parts[:-1]), parts[-1]]
+    return [replace(entry, text=parts[0]), *(unwrap(part, 0) for part in parts[1:])]
+
+
+def plain_quotes(text: str) -> str:
+    """Undo what word processors and web forms do to quotes."""
+    if text.isascii() and "&quot;" not in text:
+        return text
+    return text.replace("&quot;", '"').translate(_TYPOGRAPHY)

@@ -36,11 +36,12 @@ _HOMES: dict[str, Path] = {
 CONTAINER_REASONS = frozenset(
     {"OOMKilled", "Error", "Completed", "ContainerStatusUnknown", "StartError", "ContainerCannotRun"}
 )
+_DOCKER_KEYS = {"State": "terminated", "ExitCode": "exitCode", "StartedAt": "startedAt", "FinishedAt": "finishedAt"}
 _KEY = re.compile(r"""(\s*)(-\s+)?([a-z][\w./-]*):(?:\s+(.*))?$""")
 _INLINE = re.compile(
     r""""?([a-zA-Z][\w./-]{0,80})"? ?:\s*(?:"((?:[^"\\]|\\.)*)"?|(?=[{\[]|map\[)|([^\s,{}\[\]]*)(\s*\Z)?)|([{}\[\]])"""
 )
-_JSON_LINE = re.compile(r'\s*(?:[{\[\]}]|"[\w./-]+"\s*:|map\[)')
+_JSON_LINE = re.compile(r'\s*(?:[{\[\]}]|"[\w./-]+"\s*:|.{0,40}map\[\w+:)')
 
 
 class _Key(NamedTuple):
@@ -66,6 +67,9 @@ def _inline_keys(
         if is_last and at_end is not None and depth > 0:
             return  # The text stops inside a value.
         value = quoted.replace('\\"', '"') if quoted is not None else bare
+        if name == "OOMKilled":
+            name, value = "reason", name if value == "true" else "Error"
+        name = _DOCKER_KEYS.get(name, name)
         yield _Key(name, None if value is None else Word(value, number, found[0]), indent + depth, starts_item)
         starts_item, follows_key = False, value is None
 
@@ -203,7 +207,7 @@ class _Builder:
         top = self.stack[-1]
         if key.starts_item and top.siblings is not None and top.tree:
             self._next_item()
-        if key.name in ("items", "kubeletconfig", "object"):
+        if key.name in ("items", "kubeletconfig", "object", "event"):
             return
         if not self._find_parent(key):
             if key.value is None and not self.is_flat:  # Pass over all that an unknown branch holds.

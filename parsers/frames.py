@@ -92,6 +92,7 @@ class Kind(StrEnum):
     PULL_FAILED = auto()
     # Node pressure.
     RECLAIM_STARTED = auto()
+    RECLAIM_FAILED = auto()
     RECLAIM_SUFFICED = auto()
     MUST_EVICT = auto()
     PODS_RANKED = auto()
@@ -123,7 +124,7 @@ class Kind(StrEnum):
     PROBE_FAILED = auto()
     PROBE_RESTART = auto()
     POD_DELETED = auto()
-    POD_CREATED = auto()
+    POD_SCHEDULED = auto()
     POD_ROW = auto()
     LOOK_ALIKE = auto()
     LINK = auto()

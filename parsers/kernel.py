@@ -6,7 +6,7 @@ from parsers.stamps import SECOND_US, epoch
 
 _PREFIX = r"(?:(?P<reason>Memory cgroup out of memory|Out of memory)(?: \((?P<key>oom_kill_allocating_task)\))?: +)?"
 _VICTIM = r"(?P<pid>\d+) +\((?P<process>.{1,24}?)\)(?=[ ,]|$|[\"'`])"
-_CUT_VICTIM = r"(?P<pid>\d+) +\((?:(?P<process>.{1,24}?)\)(?=[ ,]|$|[\"'`]))?"
+_CUT_VICTIM = r"(?P<pid>\d+)(?:, UID \d+,)? +\((?:(?P<process>.{1,24}?)\)(?=[ ,]|$|[\"'`]))?"
 _PATH = r"/[^\s,]*"
 KILL_LINE = (
     rf"{_PREFIX}Killed process {_CUT_VICTIM}"
@@ -14,6 +14,7 @@ KILL_LINE = (
     r"(?:, +file-rss: ?\d+kB(?:, +shmem-rss: ?\d+kB)?"
     r"(?:, +UID: ?\d+(?: +pgtables: ?\d+kB +oom_score_adj: ?(?P<oom_score_adj>-?\d+))?)?)?)?)?"
 )
+ELISION = r"^[\s>]*[\[(<]?(?:\.\.\.|…|snip)[\])>. …]*$"
 _POD_PATH = "/kubepods/burstable/pod0b1d4d05-ad7b-4c13-b7c3-8a62d47eb8f4"
 
 
@@ -80,6 +81,7 @@ BODY = spoken_by(
         {"figures": (Figure("total_swap", 0),), "unit": "KiB"},
         finish=_one_figure,
     ),
+    Wording(Kind.ELISION, r"[\]:] +[\[(<]?(\.\.\.|…|snip)", ELISION, "..."),
     Wording(
         Kind.OOM_CPU,
         r" Comm: ",
@@ -158,8 +160,8 @@ WORDINGS = spoken_by(
     ),
     Wording(  # Through 5.0.
         Kind.OOM_CHOSE,
-        "Kill process ",
-        rf"{_PREFIX}Kill process {_CUT_VICTIM}(?: +score (?P<score>\d+) or sacrifice child)?",
+        "ill process ",
+        rf"{_PREFIX}(?:K|(?<=memory: )k)ill process {_CUT_VICTIM}(?: +score (?P<score>\d+) or (?:sacrifice|a) child)?",
         "Memory cgroup out of memory: Kill process 26082 (catalogue) score 54 or sacrifice child",
         {"pid": 26082, "score": 54, "reason": "Memory cgroup out of memory"},
     ),

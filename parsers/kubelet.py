@@ -132,6 +132,16 @@ WORDINGS = spoken_by(
         keyed=True,
     ),
     Wording(
+        Kind.RECLAIM_FAILED,
+        "when attempting to reduce",
+        rf"{_MANAGER}unexpected error when attempting to reduce (?:resource|{RESOURCE}) pressure(?:: "
+        rf'|".{{0,60}}? err="){_SAID}',
+        "eviction manager: unexpected error when attempting to reduce nodefs pressure: wanted to free"
+        " 9223372036854775807 bytes, but freed 0 bytes space with errors in image deletion: busy",
+        {"resource": "nodefs", "freed_bytes": 0},
+        finish=_notice,
+    ),
+    Wording(
         Kind.MUST_EVICT,
         "must evict pod(s)",
         rf"{_MANAGER}must evict pod\(s\) to reclaim(?: {RESOURCE})?",
@@ -354,6 +364,14 @@ WORDINGS = spoken_by(
         repeats=True,
     ),
     Wording(
+        Kind.START_OOM_KILLED,
+        "OOM-killed",
+        r"container init was OOM-killed|\(possibly OOM-killed\)",
+        f'err="container init was OOM-killed (memory limit too low?)" pod="shop/web" podUID="{_UID}"',
+        {"pod": "web", "pod_uid": _UID},
+        keyed=True,
+    ),
+    Wording(
         Kind.PULL_FAILED,
         "ErrImagePull",
         r'(?:failed to pull|Failed to pull|failed to get sandbox)(?: and unpack)? image \\*"(?P<image_name>[^"\\\s]+)',
@@ -427,7 +445,7 @@ WORDINGS = spoken_by(
         Kind.ROUTINE,
         "viction manager:",
         r'(?i:eviction manager:?"? (?:log=|failed to (?:get|check|construct|synchronize|update)|starting|no resources|'
-        r"observations|thresholds|node conditions|synchronize|unexpected error when attempting to reduce|reclaim|"
+        r"observations|thresholds|node conditions|synchronize|reclaim|"
         r"no observation|created memoryThreshold|setting notif|attempting to integrate|no eviction signal))",
         '"Eviction manager: starting control loop"',
         repeats=True,

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 import stringzilla
 
 from parsers import kernel, quoting, records, scan
-from parsers.envelopes import Entry, glued_line, is_log_line, speaker, uncut, unwrap
+from parsers.envelopes import Entry, is_log_line, plain_quotes, speaker, uncut, unglued, unwrap
 from parsers.frames import Channel, Kind, Message, Origin
 from parsers.messages import Fields, Wording
 from parsers.records import Framing, Record
@@ -138,7 +138,7 @@ class LogReader:
         record = self.framing.parse(raw) if self.framing else None
         if record := record or records.json_line(raw):
             return records.record_entry(record) or record
-        return unwrap(line, message_at)
+        return records.with_json_klog(unwrap(line, min(message_at, line.find('{"ts":') % (len(line) + 1))))
 
     def _read(
         self,
@@ -172,14 +172,11 @@ class LogReader:
         if entry.delta_us is not None and (minutes := _MINUTE.findall(data, max(0, start - 65536), start)):
             entry.stamp = unwrap(f"[{minutes[-1].decode()}] ").stamp
         understood = False
-        while True:
-            texts = entry.text.replace("#012", "\n").split("\n")
+        for part in (parts := unglued(entry)):
+            texts = plain_quotes(part.text).replace("#012", "\n").split("\n")
+            candidates = wordings if len(texts) == len(parts) == 1 else (*wordings, *kernel.BODY)
             for text in texts:
-                candidates = wordings if len(texts) == 1 else (*wordings, *kernel.BODY)
-                understood |= self._match(entry, text, following, candidates, number, line)
-            if len(wordings) < 2 or not (second := glued_line(entry.text)):
-                break
-            entry = unwrap(second, 0)
+                understood |= self._match(part, text, following if part is parts[-1] else [], candidates, number, line)
         is_ours = speaker(entry.program, entry.go_file, entry.format) is not None
         if not understood and is_ours and any(needle.is_watched for needle in needles):
             self.drift_count += 1

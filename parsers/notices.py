@@ -43,8 +43,10 @@ def _low_on_resource(fields: Fields) -> None:
 
 
 def _shortfall(fields: Fields) -> None:
+    refused = re.findall(r"(?:unable to delete |sha256:|referenced image )([0-9a-f]{12})", fields.pop("errors", ""))
+    fields["value"] = " ".join(dict.fromkeys(refused)) or None
     if fields.get("wanted_bytes") == LARGEST:  # DeleteUnusedImages asks for everything.
-        fields["kind"] = Kind.ROUTINE
+        fields.update(kind=Kind.RECLAIM_FAILED, wanted_bytes=None)
 
 
 def refusing_conditions(fields: Fields) -> None:
@@ -227,9 +229,10 @@ NOTICES = (
         Kind.GC_FELL_SHORT,
         "errors in image deletion",
         r"wanted to free (?P<wanted_bytes>\d+)(?: bytes)?, but freed (?P<freed_bytes>\d+)"
-        r"(?: bytes)? space with errors in image deletion",
-        "wanted to free 900 bytes, but freed 0 bytes space with errors in image deletion: busy",
-        {"wanted_bytes": 900},
+        r"(?: bytes)? space with errors in image deletion(?=(?P<errors>.*))",
+        "wanted to free 900 bytes, but freed 0 bytes space with errors in image deletion: unable to delete"
+        " 9aa34ad6da34 (must be forced)",
+        {"wanted_bytes": 900, "value": "9aa34ad6da34"},
         finish=_shortfall,
     ),
     Wording(
@@ -278,9 +281,9 @@ NOTICES = (
         {"image_name": "shop/web:1"},
     ),
     Wording(
-        Kind.LINK,
+        Kind.POD_SCHEDULED,
         "Successfully assigned",
-        rf"Successfully assigned (?P<pod_reference>{NAME}/{NAME}) to (?P<host>{NAME})",
+        rf"Successfully assigned (?:(?P<namespace>{NAME})/)?(?P<pod>{NAME}) to (?P<host>{NAME})",
         "Successfully assigned shop/web to n1",
         {"pod": "web", "host": "n1"},
     ),
@@ -290,13 +293,6 @@ NOTICES = (
         rf"Back-off restarting failed container \S+ in pod (?P<pod_reference>{NAME}_{NAME}\((?:{UID})\))",
         f"Back-off restarting failed container app in pod web_shop({'a' * 32})",
         {"pod_uid": "a" * 32},
-    ),
-    Wording(
-        Kind.POD_CREATED,
-        "Created pod: ",
-        rf"Created pod: (?P<pod>{NAME})",
-        "Created pod: web-1",
-        {"pod": "web-1"},
     ),
 )
 

@@ -21,6 +21,7 @@ _PROMPT = re.compile(
 )
 _DIVIDER = re.compile(r"\s*(?:```|~~~|==> .* <==|</?(?:details|pre|code)>|\{(?:code|noformat))")
 _ELISION = re.compile(r"\s*[\[(<#]? ?(?:\.{2,}|…|snip)[\])> .,]*$")
+_YAML_KEY = re.compile(r"\s*(?:- )?[a-z][\w./-]*:(?: |$)")
 _TARGET = re.compile(
     rf"(?:(?:get|describe) +(?:(?P<pod>pods?|po)|(?P<node>nodes?|no))[ /]|(?P<drain>drain)) *(?P<name>{NAME})?"
     rf"(?P<more> +{NAME})?"
@@ -125,7 +126,7 @@ class PasteReader:
             if word in ("{", "["):
                 closing = indent + {"{": "}", "[": "]"}[word]
                 end = next((i + 1 for i in range(at, len(block)) if block[i][1].rstrip(" ,") == closing), len(block))
-            elif word.startswith(("apiVersion:", "kind:")):
+            elif word.startswith(("apiVersion:", "kind:")) and not (at and _YAML_KEY.match(block[at - 1][1])):
                 ends = (
                     i
                     for i in range(at, len(block))

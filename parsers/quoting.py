@@ -11,6 +11,7 @@ WRAPPED_LINES = 4
 
 Reading = tuple[Fields, str]
 
+_REST_OF_A_NUMBER = re.compile(r"\d+(?:$|kB|[,)\"]| \w+=| bytes)")
 _COLOUR = re.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]")
 
 
@@ -22,7 +23,7 @@ def read_wrapped(read: Callable[[str], Reading | None], first: str, following: S
     """
     best = read(first)
     parts = [part.strip() for part in following[:WRAPPED_LINES]]
-    split_number = bool(parts) and first[-1:].isdigit() and following[0][:1].isdigit()
+    split_number = bool(parts) and first[-1:].isdigit() and bool(_REST_OF_A_NUMBER.match(following[0]))
 
     def score(reading: Reading | None) -> tuple[int, int]:
         if not reading:

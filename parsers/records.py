@@ -94,6 +94,21 @@ def _klog(record: Record) -> Entry:
     )
 
 
+def with_json_klog(entry: Entry) -> Entry:
+    """Open a JSON klog record that stands inside another envelope."""
+    start = entry.text.find('{"ts":', 0, 80)
+    if (
+        start >= 0
+        and isinstance(record := decode_json(entry.text[start:]), dict)
+        and "caller" in record
+        and "msg" in record
+    ):
+        inner = _klog(record)
+        entry.text, entry.inner, entry.go_file = inner.text, inner.inner, inner.go_file
+        entry.format = entry.format or inner.format
+    return entry
+
+
 def record_entry(record: Record) -> Entry | None:
     """Return the log entry in a record, or None where it holds none, as in a Kubernetes object."""
     if "caller" in record and "msg" in record:
@@ -108,13 +123,7 @@ def record_entry(record: Record) -> Entry | None:
     else:
         entry = unwrap(text.rstrip("\n"), 0)
         entry.format = "log export"
-    if (
-        text.startswith("{")
-        and isinstance(nested := decode_json(text), dict)
-        and "caller" in nested
-        and "msg" in nested
-    ):
-        entry, entry.format = _klog(nested), entry.format
+    entry = with_json_klog(entry)
     if "pri" in flat and isinstance(uptime := flat.get("time"), int | float):  # dmesg --json
         return Entry(text, "dmesg", uptime_us=round(min(abs(uptime), 1e10) * stamps.SECOND_US))
     entry.stamp = record_stamp(_first(flat, _TIME)) or entry.stamp

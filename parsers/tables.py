@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from parsers import settings, stamps
+from parsers.envelopes import plain_quotes
 from parsers.fragments import Line
 from parsers.frames import Channel, Kind, Node, Origin, Pod, Usage
 from parsers.messages import NAME, Fields
@@ -16,6 +17,8 @@ from parsers.quoting import WRAPPED_LINES, as_written, read_wrapped
 _AGE = r"(?:\d{1,4}[ydhms]){1,2}"
 _AGES = re.compile(rf"(?<![\w./-]){_AGE}(?![\w./-])")
 _EVENT = re.compile(r"(?:^|(?<=[\s|]))(?:Normal|Warning)[\s|]+(?P<reason>[A-Z][A-Za-z-]+)(?=[\s|]|$)")
+_EVENTS_HEADER = re.compile(r"\s*(?:Events:\s*$|Type\s+Reason\s+Age)")
+_TESTED_EVENT = re.compile(rf"event for ({NAME}): \{{kubelet ({NAME})\}} Evicted")
 _LEADING_AGE = re.compile(rf"[\s|]*(?:{_AGE}(?: ago)?|<\w+>)(?: \(x\d+ over [^)]{{1,12}}\))?(?=\s|$)")
 _REPEATS = re.compile(r"\(x(\d{1,12}) over ")
 _OLD_COUNT = re.compile(rf"{_AGE}\s+(\d{{1,12}})\s")
@@ -77,7 +80,10 @@ class RowReader:
     def read(self, lines: Sequence[Line], subject: Fields) -> list[Line]:
         """Read the rows among these lines, and return the other lines. `subject` is the described object."""
         rest: list[Line] = []
+        is_headless = not subject
         for at, (number, line) in enumerate(lines):
+            if is_headless and _EVENTS_HEADER.match(line):  # The events under one heading are one object's.
+                subject = {"look": f"events at {number}"}
             if number in self.claimed or not line.strip():
                 continue
             if found := _EVENT.search(line, 0, 400):
@@ -93,6 +99,7 @@ class RowReader:
 
     def _event(self, lines: Sequence[Line], at: int, found: re.Match[str], subject: Fields) -> str | None:
         number, line = lines[at]
+        line = plain_quotes(line)
         before, reason, after = line[: found.start()], found["reason"], line[found.end() :].rstrip()
         if leading := _LEADING_AGE.match(after):
             before, after = f"{before} {leading[0]}", after[leading.end() :]
@@ -135,7 +142,7 @@ class RowReader:
         )
         if not reading and not times:
             return None
-        quoted = as_written(reading[1], line) if reading else reason
+        quoted = as_written(reading[1], lines[at][1]) if reading else reason
         self.objects.event(fields, reason, reading, self._cite(number, quoted))
         return "event table"
 
@@ -210,6 +217,8 @@ class RowReader:
             elif (alone := read_notice(None, line)) and alone[0]["kind"] in _STATED_ALONE:
                 following = [text for _, text in lines[at + 1 : at + 3] if not read_notice(None, text)]
                 fields, span = read_wrapped(lambda text: read_notice(None, text), line, following) or alone
+                if named := _TESTED_EVENT.search(line):  # As Kubernetes' own test framework prints them.
+                    fields = fields | {"pod": named[1], "host": named[2]}
                 self.objects.say(subject | fields, Channel.EVENT, self._cite(number, as_written(span, line)))
                 self.objects.formats["bare messages"] = None
                 self.claimed.add(number)

@@ -140,6 +140,8 @@ def when(finding: Finding) -> str | None:
     written = finding.time_as_written
     if finding.time_earliest and finding.time_latest and not written:
         return f"between {(span(finding.time_earliest, finding.time_latest) or '').replace(' to ', ' and ')}"
+    if written and (last := finding.facts.get("last_time_as_written")):
+        written = f"{written.removesuffix(' ago')} to {last}"
     if not written or written.endswith((" ago", " after boot")):
         return written and written.replace(" ago", " before collection")
     return f"{written} ({'zone' if finding.time_earliest else 'year or zone'} unknown)"

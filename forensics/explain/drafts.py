@@ -80,6 +80,8 @@ class Draft:
         start, end = bounds[0] or moment, bounds[1] or moment
         distinct = {origin.text: origin for origin in reversed(self.cited) if origin.text}
         shown = moment or end
+        if moment and end and not end.is_utc and end.text != moment.text:
+            self.facts["last_time_as_written"] = end.text
         finding = Finding(
             id=f"{_PREFIXES[self.kind]}-{digest(identity)}",
             kind=self.kind,

@@ -18,7 +18,7 @@ def explain_pressure(episode: Episode) -> Explained:
     draft.cite([episode.lines[0], episode.lines[-1], episode.recovery])
     lasted_s = seconds_between(episode.start, episode.end) or 0
     resource = RESOURCE_NAMES[episode.cause]
-    if kinds == {Kind.PRESSURE_ON} and episode.cause == "disk_pressure":
+    if kinds <= {Kind.PRESSURE_ON, Kind.IMAGE_RECLAIM_STARTED} and episode.cause == "disk_pressure":
         resource, draft.basis = "disk space or inodes", "inferred"
     cost = [f"evicted {count(evicted, 'pod')}"] * bool(evicted) + [f"refused {count(rejected, 'pod')}"] * bool(rejected)
     if cost:

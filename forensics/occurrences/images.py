@@ -15,7 +15,8 @@ from parsers.frames import Channel, Kind, Message
 _RECLAIM_ENDS = (Kind.RECLAIM_SUFFICED, Kind.MUST_EVICT, Kind.PODS_RANKED, Kind.NOBODY_EVICTED)
 _KUBELET = (
     Kind.GC_TRIGGERED, Kind.GC_FELL_SHORT, Kind.GC_SUCCEEDED, Kind.RECLAIM_STARTED, Kind.IMAGE_RECLAIM_STARTED,
-    Kind.IMAGE_REMOVAL_STARTED, Kind.IMAGE_REMOVAL_FAILED, Kind.KUBELET_STARTED, *_RECLAIM_ENDS,
+    Kind.IMAGE_REMOVAL_STARTED, Kind.IMAGE_REMOVAL_FAILED, Kind.KUBELET_STARTED,
+    Kind.RECLAIM_FAILED, *_RECLAIM_ENDS,
 )  # fmt: skip
 _RUNTIME = (
     Kind.IMAGE_REMOVAL_REQUESTED,
@@ -38,6 +39,12 @@ class Loop:
 
     def said(self, attribute: str) -> int | None:
         return next((value for line in self.lines if (value := getattr(line, attribute)) is not None), None)
+
+    def note_failures(self, result: Message) -> None:
+        """A loop's closing error names the images that stayed. If it freed nothing, they all did."""
+        for removal in self.removals:
+            if result.freed_bytes == 0 or (image_id(removal.lines[0].image) or "?") in (result.value or ""):
+                removal.was_refused = True
 
     @property
     def shortfall(self) -> Message | None:
@@ -63,13 +70,14 @@ class Removal:
     machine: str
     lines: list[Message]
     loops: list[Loop] = field(default_factory=list)  # Those that may have asked for it.
+    was_refused: bool = False
 
     def has(self, kind: Kind) -> bool:
         return any(line.kind is kind for line in self.lines)
 
     @property
     def has_failed(self) -> bool:
-        return self.has(Kind.IMAGE_REMOVAL_FAILED) and not self.has(Kind.IMAGE_REMOVAL_DONE)
+        return (self.was_refused or self.has(Kind.IMAGE_REMOVAL_FAILED)) and not self.has(Kind.IMAGE_REMOVAL_DONE)
 
     @property
     def references(self) -> list[str]:
@@ -125,6 +133,7 @@ class Images:
                     and self._is_open(same, line, 290)
                 ):
                     same.lines.append(line)
+                    same.note_failures(line)
                 else:
                     self.passes.append(Loop(machine, [line], is_gc=True))
                 gc = None
@@ -144,6 +153,8 @@ class Images:
                 self._add_removal(
                     machine, line, [each for each in (gc, reclaim) if each and self._is_open(each, line)], newest
                 )
+            elif kind is Kind.RECLAIM_FAILED and reclaim:
+                reclaim.note_failures(line)
             elif kind is Kind.IMAGE_REMOVAL_FAILED:
                 for removal in self._by_image[image_id(line.image)][-1:]:
                     removal.lines.append(line)
@@ -236,7 +247,11 @@ class Images:
                 known
                 for known in (by_target[line.wanted_bytes] if line.wanted_bytes else self.passes)
                 if (may_be_same(known.machine, machine) if line.wanted_bytes else known.machine == machine)
-                and ((line.count or 1) > 1 or not are_apart(evidence.when(known.latest), moment, PERIOD_S / 2))
+                and (
+                    line.wanted_bytes
+                    or (line.count or 1) > 1
+                    or not are_apart(evidence.when(known.latest), moment, PERIOD_S / 2)
+                )
             ]
             if same:
                 same[-1].lines.append(line)

@@ -168,7 +168,9 @@ class _Merger:
                 *(line.task_cgroup for line in kill.echoes),
                 kill.exhausted and kill.exhausted.path,
             )
-            kill.where = next((where for path in paths if path and (where := place(path)).pod_uid), kill.where)
+            kill.where = next(
+                (where for path in paths if path and ((where := place(path)).pod_uid or where.qos_class)), kill.where
+            )
             if kill.where.pod_uid:
                 kill.pod = self.identity.with_uid(kill.where.pod_uid, machine=kill.machine)
             container_id = kill.where.container_id
@@ -257,19 +259,25 @@ def _add_remaining(evidence: Evidence, kills: list[OomKill]) -> None:
     """Table rows and start errors add a kill only to a pod that has none."""
     of_pod: dict[object, OomKill] = {kill.pod: kill for kill in kills if kill.pod}
     of_pod |= {run.pod: kill for kill in kills for run in kill.bystanders if run.pod and run.pod not in of_pod}
-    for started in (
-        kill for kill in kills if kill.run and any(each.reason == FLAGGED[1] for each in kill.run.messages)
-    ):
-        of_pod.setdefault(None, started)  # For a start error that names no pod.
-    for line in evidence.of(Kind.POD_ROW, Kind.START_OOM_KILLED):
+    lines = evidence.of(Kind.POD_ROW, Kind.START_OOM_KILLED)
+    for line in sorted(lines, key=lambda line: not line.pod):
         if line.kind is Kind.START_OOM_KILLED or line.reason == "OOMKilled":
             pod = evidence.identity.pod_of(line)
-            key = pod if pod and pod.name else None
-            if not (kill := of_pod.get(key)):
-                kill = of_pod[key] = OomKill(pod.machine if pod else None, moment=evidence.when(line), pod=pod)
-                kills.append(kill)
-            if kill.pod is pod or key is None:
+            kill = of_pod.get(pod) or (None if pod and pod.name else next(filter(_was_at_start, kills), None))
+            if not kill:
+                machine = (pod.machine if pod else None) or evidence.machines.of(line)
+                kills.append(kill := OomKill(machine, moment=evidence.when(line), pod=pod))
+                of_pod[pod] = kill
+            if kill.pod is pod:
                 kill.echoes.append(line)
+
+
+def _was_at_start(kill: OomKill) -> bool:
+    lines = [*kill.echoes, *(kill.run.messages if kill.run else ()), *filter(None, [kill.victim])]
+    return any(
+        line.kind is Kind.START_OOM_KILLED or line.reason == FLAGGED[1] or (line.process or "").startswith("runc")
+        for line in lines
+    )
 
 
 def oom_kills(evidence: Evidence) -> list[OomKill]:

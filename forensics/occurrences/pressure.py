@@ -10,7 +10,7 @@ from forensics.occurrences.evictions import Eviction, pressure_cause
 from parsers.frames import Channel, Kind, Message
 
 _TRANSITION_S = 300
-_MET = (Kind.RECLAIM_STARTED, Kind.RECLAIM_SUFFICED, Kind.MUST_EVICT, Kind.THRESHOLD_IN_GRACE)
+_MET = (Kind.RECLAIM_STARTED, Kind.RECLAIM_FAILED, Kind.RECLAIM_SUFFICED, Kind.MUST_EVICT, Kind.THRESHOLD_IN_GRACE)
 
 
 @dataclass(eq=False)
@@ -113,16 +113,17 @@ class Episodes:
         """A node condition joins the episode that raised it, and makes one where no reclaim was seen."""
         evidence = self.evidence
         alone: dict[tuple[str, str], list[Message]] = defaultdict(list)
-        for line in evidence.of(Kind.PRESSURE_ON):
+        # Only disk pressure deletes every unused image, so that line stands for the condition too.
+        for line in evidence.of(Kind.PRESSURE_ON, Kind.IMAGE_RECLAIM_STARTED):
             machine, causes, moment = (
                 evidence.machines.of(line) or "",
-                causes_of_condition(line.resource),
+                causes_of_condition(line.resource or "DiskPressure"),
                 evidence.when(line),
             )
             others = [each for each in self.on.get(machine, ()) if each.cause in causes]
             # A soft threshold raises the condition a whole grace period before any reclaim.
             if episode := self.at(machine, causes, moment):
-                episode.lines.append(line)
+                episode.lines += [line] * (line.kind is Kind.PRESSURE_ON)
                 episode.start = (
                     ends([episode.start, moment])[0] if seconds_between(episode.start, moment) else episode.start
                 )

@@ -131,7 +131,9 @@ class Scrubber:
             reason=self.word(row.reason),
             resource=self.word(row.resource),
             key=self.word(row.key),
-            value=self.word(row.value),
+            value=" ".join(names.id(each) or "" for each in row.value.split())
+            if row.value and row.freed_bytes is not None
+            else self.word(row.value),
             unit=self.word(row.unit),
             host=self.node(row.host),
             boot=names.id(row.boot),

@@ -1,0 +1,1 @@
+"""Time whole processes beside their peers. Run `python -m benchmarks --help`."""

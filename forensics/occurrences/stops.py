@@ -1,0 +1,68 @@
+"""What was said of stopping a container: failed probes, deletions, and the signal itself."""
+
+from collections import defaultdict
+
+from forensics.evidence import Evidence
+from forensics.identity import PodRecord, Run
+from forensics.moments import Moment, are_apart, is_after, seconds_between
+from parsers.frames import Kind, Message
+from parsers.stamps import SECOND_US
+
+SLACK_S = 15  # For the runtime, a preStop hook's extra two seconds, and stamps cut to the second.
+
+
+class Stops:
+    def __init__(self, evidence: Evidence) -> None:
+        self.evidence = evidence
+        identity = evidence.identity
+        self._of_pod: dict[tuple[PodRecord | None, Kind], list[Message]] = defaultdict(list)
+        for line in evidence.of(Kind.PROBE_RESTART, Kind.PROBE_FAILED, Kind.CONTAINER_STOPPING, Kind.POD_DELETED):
+            pods = [identity.lease(name, line) for name in line.pods] if line.pods else [identity.pod_of(line)]
+            for pod in filter(None, pods) if not line.container_id else ():
+                self._of_pod[pod, line.kind].append(line)
+        # A pod is scheduled once, as it starts. So that event's age dates the others in its description.
+        self._described_at: dict[tuple[str, str | None], Moment] = {}
+        for line in evidence.of(Kind.POD_SCHEDULED):
+            age, own = evidence.when(line), identity.pod_of(line)
+            if line.look and age and not age.is_utc and own and (start := own.created):
+                described = Moment(start.clock, start.at - age.at, "", age.error + 5 * SECOND_US)
+                self._described_at[line.origin.source, line.look] = described
+
+    def _dated(self, line: Message, moment: Moment | None) -> Moment | None:
+        described = self._described_at.get((line.origin.source, line.look))
+        if described and moment and not moment.is_utc:
+            return Moment(described.clock, described.at + moment.at, moment.text, described.error + moment.error)
+        return moment
+
+    def when(self, line: Message) -> Moment | None:
+        return self._dated(line, self.evidence.when(line))
+
+    def ending_beside(self, run: Run, line: Message) -> Moment | None:
+        """Return when a run ended, on this line's clock."""
+        ends = map(self.evidence.when, run.endings)
+        return next((end for end in ends if seconds_between(self.when(line), end) is not None), None)
+
+    def about(self, run: Run, kind: Kind) -> list[Message]:
+        lines = self._of_pod.get((run.pod, kind), ())
+        return run.said(kind) + [
+            line for line in lines if None in (line.container, run.name) or line.container == run.name
+        ]
+
+    def before(self, run: Run, kind: Kind, within_s: float) -> Message | None:
+        """Return such a line that may lie shortly before the end. A repeated event may lie anywhere in its span."""
+        for line in self.about(run, kind):
+            last, ended = self.when(line), self.ending_beside(run, line)
+            first = self._dated(line, self.evidence.first_seen(line)) or last
+            if not is_after(first, ended, 2) and not is_after(ended, last, within_s):
+                return line
+        return None
+
+    def outlasted(self, run: Run, stop: Message, grace_s: int) -> bool:
+        """Return whether the container ended a whole grace period after it was told to stop."""
+        if run.said(Kind.CONTAINER_FORCED):
+            return True
+        told, ended = self.when(stop), self.ending_beside(run, stop)
+        if not told or not ended:
+            return False
+        due = Moment(told.clock, told.at + (grace_s + SLACK_S // 2) * SECOND_US, "", told.error)
+        return not are_apart(due, ended, SLACK_S // 2 + 1)

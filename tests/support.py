@@ -1,0 +1,75 @@
+"""Ways to run the product that several test files share."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+from click.testing import CliRunner
+
+from forensics.cli.commands import cli
+
+ROOT = Path(__file__).parent.parent
+FIXTURES = ROOT / "tests" / "fixtures"
+LAB = FIXTURES / "lab"
+DEMO = ROOT / "forensics" / "demo"
+COMMAND = [sys.executable, "-m", "forensics"]
+CAPTURES = {"demo": DEMO} | {case.name: case / "input" for case in sorted(LAB.iterdir()) if (case / "input").is_dir()}
+
+
+def run(*arguments, stdin=None, **options):
+    return CliRunner().invoke(cli, [str(each) for each in arguments], input=stdin, catch_exceptions=False, **options)
+
+
+def run_process(*arguments, **options):
+    return subprocess.run(
+        [*COMMAND, *map(str, arguments)], capture_output=True, check=False, **{"cwd": ROOT, **options}
+    )
+
+
+def document(*arguments, stdin=None):
+    result = run(*arguments, "-o", "json", stdin=stdin)
+    assert result.exit_code == 0, result.output
+    return json.loads(result.stdout)
+
+
+def analyze(*arguments, stdin=None):
+    return document("analyze", *arguments, stdin=stdin)
+
+
+def flat(finding):
+    return {**finding["facts"], **finding}
+
+
+def findings_in(text, *arguments):
+    return [flat(finding) for finding in analyze("-", *arguments, stdin=text)["findings"]]
+
+
+def verdicts(report, *fields):
+    """Return what must not depend on how the evidence was saved."""
+    return sorted(
+        json.dumps(
+            [finding[name] for name in ("kind", "cause", *fields)]
+            + sorted((key, value) for key, value in finding["facts"].items() if isinstance(value, int))
+        )
+        for finding in report["findings"]
+    )
+
+
+def agrees(wanted, got):
+    if isinstance(wanted, dict) and "any" in wanted:
+        return any(agrees(option, got) for option in wanted["any"])
+    if isinstance(wanted, dict) and "has" in wanted:
+        return got is not None and wanted["has"] in got
+    return wanted == got and isinstance(wanted, bool) == isinstance(got, bool)
+
+
+def assert_each_is_found(wanted, findings):
+    """Each wanted set of fields must match a finding of its own. The most exacting choose first."""
+    left = list(findings)
+    for fields in sorted(wanted, key=len, reverse=True):
+        match = next(
+            (each for each in left if all(agrees(value, each.get(key)) for key, value in fields.items())), None
+        )
+        assert match, f"no finding like {fields} among {[{key: each.get(key) for key in fields} for each in left]}"
+        left.remove(match)
