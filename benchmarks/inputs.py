@@ -23,7 +23,9 @@ KEYWORDS = (
 _IDENTIFIER = re.compile(r"[0-9a-f]{64}|[0-9a-f]{8}(?:[-_][0-9a-f]{4}){3}[-_][0-9a-f]{12}")
 _START = datetime(2026, 11, 1, tzinfo=UTC)
 _LINE = re.compile(r"\S+ \d+ \S+ \S+ kubelet\[\d+\]: ([IWE])\d{4} \S+ +\d+ (.*)")
-_INCIDENT = re.compile(r"(?i)evict|image|oom|admit pod|admission|Killing|pressure|insufficient|exitCode=137")
+_INCIDENT = re.compile(
+    r"(?i)evict|image|delete unused|oom|admit pod|admission|Killing|pressure|insufficient|exitCode=137"
+)
 _JOIN = re.compile(KEYWORDS)
 
 Envelope = Callable[[datetime, str], str]
@@ -71,12 +73,16 @@ ENVELOPES: dict[str, Envelope] = {
     "json": lambda at, message: json.dumps(_fields(at, message), separators=(",", ":")) + "\n",
     "json-pretty": lambda at, message: json.dumps(_fields(at, message), indent="\t", separators=(",", " : ")) + "\n",
     "export": lambda at, message: "".join(f"{key}={value}\n" for key, value in _fields(at, message).items()) + "\n",
-    "verbose": lambda at, message: f"{at:%a %F %T.%f} UTC [{_fields(at, message)['__CURSOR']}]\n"
-    + "".join(f"    {key}={value}\n" for key, value in _fields(at, message).items() if not key.startswith("__")),
-    "loki": lambda at, message: json.dumps(
-        {"labels": {"host": "worker-1"}, "line": message, "timestamp": at.isoformat()}, separators=(",", ":")
-    )
-    + "\n",
+    "verbose": lambda at, message: (
+        f"{at:%a %F %T.%f} UTC [{_fields(at, message)['__CURSOR']}]\n"
+        + "".join(f"    {key}={value}\n" for key, value in _fields(at, message).items() if not key.startswith("__"))
+    ),
+    "loki": lambda at, message: (
+        json.dumps(
+            {"labels": {"host": "worker-1"}, "line": message, "timestamp": at.isoformat()}, separators=(",", ":")
+        )
+        + "\n"
+    ),
     "csv": lambda at, message: _csv_row(at.isoformat(), "worker-1", message),
 }
 
@@ -95,8 +101,12 @@ def log_blocks(size: int, envelope: str, join_share: float, *, fresh: bool = Fal
     for minute in range(10**9):
         at = _START + timedelta(minutes=minute)
         if minute % 50 == 0 or fresh:
-            chosen = (chance.choice(joins if chance.random() < join_share else plain) for _ in range(min(4000, size // 300)))
-            block = "".join(wrap(at, f"{level}{at:%m%d %H:%M:%S}.{n:06}     214 {text}") for n, (level, text) in enumerate(chosen))
+            chosen = (
+                chance.choice(joins if chance.random() < join_share else plain) for _ in range(min(4000, size // 300))
+            )
+            block = "".join(
+                wrap(at, f"{level}{at:%m%d %H:%M:%S}.{n:06}     214 {text}") for n, (level, text) in enumerate(chosen)
+            )
             data, made_at = (_renamed(block, minute) if fresh else block).encode(), at
         # Rewriting the clock of a block is far quicker than making a new one.
         yield data.replace(f"{made_at:%H:%M:%S}".encode(), f"{at:%H:%M:%S}".encode())
@@ -104,13 +114,17 @@ def log_blocks(size: int, envelope: str, join_share: float, *, fresh: bool = Fal
             break
     for line in (DEMO / "kubelet.log").read_text().splitlines():
         if "kubelet[" in line:
-            yield wrap(datetime.strptime(f"2027 {line[:15]} Z", "%Y %b %d %H:%M:%S %z"), line.partition("]: ")[2]).encode()
+            yield wrap(
+                datetime.strptime(f"2027 {line[:15]} Z", "%Y %b %d %H:%M:%S %z"), line.partition("]: ")[2]
+            ).encode()
 
 
 def pod_list(count: int, *, oom_every: int = 50, indent: int | None = 4) -> Iterator[bytes]:
     """Yield a pod list in which one pod of every `oom_every` is OOMKilled."""
     real = {pod["metadata"]["name"]: pod for pod in json.loads((DEMO / "pods.json").read_text())["items"]}
-    running, killed = (json.dumps(real[name], indent=indent).replace("\n", "\n        ") for name in ("db-0", "nightly-report"))
+    running, killed = (
+        json.dumps(real[name], indent=indent).replace("\n", "\n        ") for name in ("db-0", "nightly-report")
+    )
     yield b'{\n    "apiVersion": "v1",\n    "items": [\n'
     for number in range(count):
         text = _renamed(running if number % oom_every else killed, number).replace("worker-1", f"worker-{number % 40}")
@@ -122,7 +136,9 @@ def pod_list(count: int, *, oom_every: int = 50, indent: int | None = 4) -> Iter
 def oom_reports(count: int) -> Iterator[bytes]:
     """Yield the demo's kernel report again and again, each for a pod of `pod_list`."""
     text = (ALT / "journal-k.log").read_text()
-    lines = text[text.rfind("\n", 0, text.index("invoked oom-killer")) + 1 : text.index("\n", text.index("Killed process")) + 1]
+    lines = text[
+        text.rfind("\n", 0, text.index("invoked oom-killer")) + 1 : text.index("\n", text.index("Killed process")) + 1
+    ]
     for number in range(count):
         at = datetime(2027, 1, 2, 4, 42, tzinfo=UTC) - timedelta(seconds=20 * (count - number))
         report = re.sub(r"(?m)^\w+ \d+ \S+ worker-1", f"{at:%FT%T}+0000 worker-{number % 40}", lines)
@@ -131,11 +147,20 @@ def oom_reports(count: int) -> Iterator[bytes]:
 
 def event_list(count: int) -> Iterator[bytes]:
     events = json.loads((DEMO / "events.json").read_text())["items"]
-    event = next(each for each in events if each["involvedObject"]["name"] == "nightly-report" and each["reason"] == "Started")
+    event = next(
+        each for each in events if each["involvedObject"]["name"] == "nightly-report" and each["reason"] == "Started"
+    )
     event |= {"reason": "Killing", "message": "Stopping container report"}
     text = json.dumps(event, indent=4).replace("\n", "\n        ")
-    items = (_renamed(text, n).replace("nightly-report", f"report-{n}").replace("worker-1", f"worker-{n % 40}") for n in range(count))
-    yield ('{\n    "apiVersion": "v1",\n    "items": [\n        ' + ",\n        ".join(items) + '\n    ],\n    "kind": "List"\n}\n').encode()
+    items = (
+        _renamed(text, n).replace("nightly-report", f"report-{n}").replace("worker-1", f"worker-{n % 40}")
+        for n in range(count)
+    )
+    yield (
+        '{\n    "apiVersion": "v1",\n    "items": [\n        '
+        + ",\n        ".join(items)
+        + '\n    ],\n    "kind": "List"\n}\n'
+    ).encode()
 
 
 def repeated(name: str, size: int) -> Iterator[bytes]:

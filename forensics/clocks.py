@@ -46,7 +46,7 @@ class Hints(NamedTuple):
 @cache
 def named_zone(name: str) -> tzinfo | None:
     """Read `Asia/Seoul`, `+09:00`, `UTC+9` or an unambiguous abbreviation."""
-    from zoneinfo import ZoneInfo
+    from zoneinfo import ZoneInfo, available_timezones
 
     bare = name.removeprefix("UTC").removeprefix("GMT") if name[3:4] in ("+", "-") else name
     if bare[:1] in ("+", "-") and (len(bare) == 2 or bare[2:3] == ":"):
@@ -56,7 +56,8 @@ def named_zone(name: str) -> tzinfo | None:
     try:
         return ZoneInfo(name)
     except (KeyError, ValueError, OSError):
-        return None
+        # People type names in lower case, and troubleshoot records them in upper.
+        return next((ZoneInfo(each) for each in sorted(available_timezones()) if each.lower() == name.lower()), None)
 
 
 def _absolute(stamp: Stamp | None) -> int | None:

@@ -8,17 +8,21 @@ from parsers.frames import Context
 # Applications' logs may quote node lines, and the rest may hold credentials. Neither is opened.
 _NEVER_READ = re.compile(
     r"""(?x)(?:^|[/!])(?:
-      var[/_]log/(?:pods|containers)/                        # EKS, AKS, sosreport
-    | (?:podlogs|pod-logs|podLogs)/                          # Rancher, troubleshoot
-    | cluster-resources/pods/logs/                           # troubleshoot
-    | namespaces/[^/]+/pods/[^/]+/.*/logs/                   # must-gather
-    | [^/!]+/[^/!]+/logs\.txt$                               # cluster-info dump
-    | [^/!]*(?:control-plane|worker)\d*/(?:pods|containers)/ # kind
-    | kubernetes-logs/                                       # Talos
-    | sos_commands/(?:crio|containerd|docker|podman)/.*_logs_ | sos_commands/kubernetes/.*_logs_
-    | (?:[^/!]*[._-])?kubeconfig(?:[._-][^/!]*)?$ | \.kube/ | (?:admin|kubelet|scheduler|controller-manager)\.conf$
-    | [^/!]*\.(?:key|pem|crt|p12)$ | pki/ | secrets?(?:/|\.ya?ml$|\.json$) | azure\.json$
-    | \.git/ | [^/!]*\.map\.json$
+      var[/_]log/(?:pods|containers)/                                        # AKS, sosreport
+    | var_log/(?:[^/]+_[^/]+_[^/]+-[0-9a-f]{64}\.log$|[^/]+_[^/]+_[0-9a-f-]{32,36}/) # EKS
+    | (?:podlogs|containers-varlogs|(?:container|pod)inspect)/                # Rancher
+    | containerlogs/(?!kubelet$)                                             # Rancher; RKE1's kubelet is a container
+    | cluster-resources/(?:pods/logs|image-pull-secrets|configmaps)/         # troubleshoot
+    | namespaces/[^/]+/pods/[^/]+/.*/logs/ | machine_config_ondisk/           # must-gather
+    | [a-z0-9-]+/[a-z0-9.]+(?:-[a-z0-9.]+)+/logs\.txt$                        # cluster-info dump
+    | [^/!]*(?:control-plane|worker)\d*/(?:pods|containers)/                  # kind
+    | kubernetes-logs/                                                       # Talos
+    | sos_commands/(?:crio|containerd|docker|podman|kubernetes)/.*_(?:logs_|inspect|secrets)
+    | var/lib/waagent/ | etc/containerd/ | azure\.json$                       # AKS
+    | args/containerd- | containerd-config\.txt$ | cloud-init-output\.log$    # MicroK8s, EKS
+    | (?:[^/!]*[._-])?kubeconfig(?:[._-][^/!]*)?$ | \.kube/ | environment$
+    | (?:(?:super-)?admin|(?:bootstrap-)?kubelet|scheduler|controller-manager)\.conf$
+    | [^/!]*\.(?:key|pem|crt|p12)$ | pki/ | secrets?(?:/|\.ya?ml$|\.json$) | [^/!]*\.map\.json$
     )"""
 )
 # Thousands of small files in a sosreport, none of them evidence.
@@ -27,7 +31,12 @@ _NODE_FOLDERS = tuple(
     re.compile(pattern)
     for pattern in (
         r"^(?P<folder>(?:.*[/!])?nodes/(?P<host>[^/!]+)/)(?:journal/)?[^/!]+$",  # must-gather and `collect`
-        r"^(?P<folder>(?:.*[/!])?(?P<host>[^/!]*(?:control-plane|worker)\d*)/)(?:kubelet|containerd|journal|images)\.log$",
+        (
+            r"^(?P<folder>(?:.*[/!])?(?P<host>[^/!]*(?:control-plane|worker)\d*)/)(?:kubelet|containerd|journal"
+            r"|images|serial)\.log$"
+        ),  # kind
+        r"^(?P<folder>(?:.*[/!])?(?P<host>\d+(?:\.\d+){3})/)(?:dmesg\.log$|service-logs/)",  # Talos, by address
+        r"^(?P<folder>(?:.*[/!])?host-collectors/(?P<host>[^/!]+)/)(?:journald|run-host)/",  # troubleshoot, remotely
     )
 )
 _NAMED_BY_TIME = re.compile(
@@ -37,17 +46,17 @@ _DATE = r"(\w{3} \w{3} +\d+ [\d:]{8}(?: [AP]M)? \S+ \d{4}|\w{3} \d+ \w{3} \d{4} 
 
 # The file's place under the bundle's top, what it tells, and where its content tells it.
 _FACTS = tuple(
-    (re.compile(rf"^(.*[/!]|)(?:{place})$"), key, content)
+    (re.compile(rf"^(|.*?[/!])(?:{place})$"), key, content)
     for place, key, content in (
-        (r"systeminfo/hostname|sos_commands/host/hostname", "host", r"^([\w.-]+)\s*$"),
+        (r"systeminfo/hostname|sos_commands/host/hostname|etc/hostname", "host", r"^([\w.-]+)\s*$"),
         (r"kernel/uname\.txt", "host", r"^Linux ([\w.-]+) "),
         (r"host-collectors/system/hostos_info\.json", "host", r'"name": *"([\w.-]+)"'),
         (r"systeminfo/date|sos_commands/date/date_--utc", "collected", _DATE),
         (r"systeminfo/date", "zone", r":\d\d(?: [AP]M)? ([A-Z]{3,4}|[+-]\d+)\b"),
         (r"sos_commands/systemd/timedatectl", "zone", r"Time zone: (\S+)"),
-        (r"host-collectors/system/time\.json", "zone", r'"timezone": *"([^"]+)"'),
-        (r"system/procstat\.txt|proc/stat", "booted", r"btime (\d{10})\b"),
-        (r"[^/!]*-sha256-[^/!]*/timestamp", "collected", r"(?s).*(\d{4}-\d\d-\d\d [\d:.]+ [+-]\d{4})"),
+        (r"host-collectors/(?:[^/]+/)?system/time\.json", "zone", r'"timezone": *"([^"]+)"'),
+        (r"system/procstat\.txt|(?:collect/)?proc/stat", "booted", r"btime (\d{10})\b"),
+        (r"(?:[^/!]*-sha256-[^/!]*/)?timestamp", "collected", r"(?s).*(\d{4}-\d\d-\d\d [\d:.]+ [+-]\d{4})"),
         (r"[^/!]*-sha256-[^/!]*/timestamp", "zone", r" (UTC)"),
         (r"collection\.json", "collected", r'"collected_at": *"([^"]+)"'),
         (r"collection\.json", "host", r'"local_node": *"([^"]+)"'),

@@ -145,6 +145,7 @@ RUNTIMES = spoken_by(
         "Start cri plugin with config {Options:map[SystemdCgroup:true] SandboxImage:registry.example/pause:3.9"
         " SystemdCgroup:false}",
         {"image_name": "registry.example/pause:3.9", "value": "systemd"},
+        per_process=True,
         finish=_configuration,
     ),
     Wording(
@@ -191,7 +192,7 @@ KILLERS = spoken_by(
     ),
     Wording(
         Kind.USERSPACE_KILL,
-        " to process ",
+        "sending SIG",
         r'sending (?P<reason>SIGTERM|SIGKILL) to process (?P<pid>\d+)(?: uid \d+)? "(?P<process>[^"]{1,24})": '
         r"(?:badness|oom_score)",
         'sending SIGTERM to process 4312 uid 0 "java": badness 900, VmRSS 512 MiB',
@@ -255,6 +256,20 @@ MARKS = spoken_by(
     ),
     Wording(Kind.ELISION, " messages from ", r"Suppressed \d+ messages from", "Suppressed 12 messages from kubelet"),
     Wording(Kind.ELISION, " kernel messages", r"Missed \d+ kernel messages", "Missed 12 kernel messages"),
+    # `minikube logs` and `cluster-info dump` put applications' logs among the node's.
+    Wording(
+        Kind.SECTION,
+        " <==",
+        r"^==> \S.{0,100}?(?: \[\"?(?P<key>[0-9a-f]{12,64})\"?\])? <==",
+        "==> etcd [0123456789ab] <==",
+        {"key": "0123456789ab"},
+    ),
+    Wording(
+        Kind.SECTION,
+        " logs for container",
+        r"^==== (?:(?P<key>START)|END) logs for container",
+        "==== END logs for container a",
+    ),
     Wording(Kind.BOOTED, "-- Reboot --", "-- Reboot --", "-- Reboot --"),
     Wording(
         Kind.BOOTED, "-- Boot ", r"-- Boot (?P<boot>[0-9a-f]{32}) --", f"-- Boot {'a' * 32} --", {"boot": "a" * 32}

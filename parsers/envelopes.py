@@ -148,7 +148,10 @@ def _take_wall(entry: Entry, found: re.Match[str]) -> None:
 
 def unwrap(line: str, message_at: int = 100) -> Entry:
     """Split a line into its envelopes and message. No envelope starts after `message_at`."""
-    found = _SEARCH(line, 0, message_at + 120)
+    if line[:message_at].isspace() and message_at > 10:  # A record's further line.
+        return Entry(line)
+    found = _SEARCH(line, 0, max(0, message_at) + 120)
+    message_at = max(0, message_at)
     if not found or found.start() > message_at:
         entry = Entry(line)
         if sender := _BARE_SENDER(line, 0, message_at + 40):

@@ -36,7 +36,13 @@ _HOMES: dict[str, Path] = {
 CONTAINER_REASONS = frozenset(
     {"OOMKilled", "Error", "Completed", "ContainerStatusUnknown", "StartError", "ContainerCannotRun"}
 )
-_DOCKER_KEYS = {"State": "terminated", "ExitCode": "exitCode", "StartedAt": "startedAt", "FinishedAt": "finishedAt"}
+_GO_NAMES = {
+    "State": "terminated",
+    "LastState": "lastState",
+    "ExitCode": "exitCode",
+    "StartedAt": "startedAt",
+    "FinishedAt": "finishedAt",
+}
 _KEY = re.compile(r"""(\s*)(-\s+)?([a-z][\w./-]*):(?:\s+(.*))?$""")
 _INLINE = re.compile(
     r""""?([a-zA-Z][\w./-]{0,80})"? ?:\s*(?:"((?:[^"\\]|\\.)*)"?|(?=[{\[]|map\[)|([^\s,{}\[\]]*)(\s*\Z)?)|([{}\[\]])"""
@@ -69,7 +75,7 @@ def _inline_keys(
         value = quoted.replace('\\"', '"') if quoted is not None else bare
         if name == "OOMKilled":
             name, value = "reason", name if value == "true" else "Error"
-        name = _DOCKER_KEYS.get(name, name)
+        name = _GO_NAMES.get(name, name)
         yield _Key(name, None if value is None else Word(value, number, found[0]), indent + depth, starts_item)
         starts_item, follows_key = False, value is None
 

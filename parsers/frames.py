@@ -69,6 +69,7 @@ class Kind(StrEnum):
     BOOTED = auto()
     CLOCK_READ = auto()
     # Marks in a log.
+    SECTION = auto()
     SEPARATOR = auto()
     ELISION = auto()
     # OOM kills seen from outside the kernel.

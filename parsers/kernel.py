@@ -50,7 +50,7 @@ BODY = spoken_by(
     ),
     Wording(
         Kind.OOM_FIGURES,
-        r"(anon|file|shmem|sock|kernel|kernel_stack|slab|rss|cache) \d",
+        r"[^a-z_](anon|file|shmem|sock|kernel|kernel_stack|slab|total_(rss|cache|shmem)) \d",
         r"^\W*(?P<key>anon|file|shmem|sock|kernel|kernel_stack|slab|total_rss|total_cache|total_shmem)"
         r" (?P<value>\d{1,18})\W*$",
         "anon 125231104",

@@ -401,12 +401,18 @@ WORDINGS = spoken_by(
         r'Kubelet version(?=")',
         '"Kubelet version" kubeletVersion="v1.29.4"',
         {"version": "v1.29.4"},
+        per_process=True,
         keyed=True,
     ),
     Wording(
-        Kind.VERSION, "] Version: v1.", r"Version: (?P<version>v1\.\S+)", "] Version: v1.20.3", {"version": "v1.20.3"}
+        Kind.VERSION,
+        "] Version: v1.",
+        r"Version: (?P<version>v1\.\S+)",
+        "] Version: v1.20.3",
+        {"version": "v1.20.3"},
+        per_process=True,
     ),
-    Wording(Kind.KUBELET_STARTED, "Started kubelet", r'Started kubelet(?="|$)', '"Started kubelet"'),
+    Wording(Kind.KUBELET_STARTED, "Started kubelet", r'Started kubelet(?="|$)', '"Started kubelet"', per_process=True),
     Wording(
         Kind.NODE_NAMED,
         "Successfully registered node",
@@ -414,21 +420,33 @@ WORDINGS = spoken_by(
         '"Successfully registered node" node="n1"',
         {"host": "n1"},
         keyed=True,
+        per_process=True,
     ),
-    Wording(
-        Kind.NODE_NAMED,
-        "event message for node",
-        rf'Recording (?:(?P<old_reason>\w+) )?event message for node(?: |" node=")(?P<host>{NAME})(?:" event="'
-        r"(?P<reason>\w+))?",
-        "Recording NodeHasInsufficientMemory event message for node n1",
-        {"kind": Kind.PRESSURE_ON, "host": "n1", "resource": "MemoryPressure"},
-        finish=_condition_recorded,
+    *(
+        Wording(
+            Kind.NODE_NAMED,
+            state,
+            rf'Recording (?:(?P<old_reason>\w+) )?event message for node(?: |" node=")(?P<host>{NAME})'
+            r'(?:" event="(?P<reason>\w+))?',
+            f"Recording {state}{rest} event message for node n1",
+            {"host": "n1"},
+            per_process=state in ("NodeHasSufficient", "NodeHasNoDiskPressure"),
+            finish=_condition_recorded,
+        )
+        for state, rest in (
+            ("NodeHasInsufficient", "Memory"),
+            ("NodeHasDiskPressure", ""),
+            ("NodeNotReady", ""),
+            ("NodeHasSufficient", "PID"),
+            ("NodeHasNoDiskPressure", ""),
+        )
     ),
     Wording(
         Kind.SETTING,
         "based on Node Config",
         r"based on Node Config(?P<value>.*)",
         "Creating Container Manager object based on Node Config: {CgroupDriver:systemd}",
+        per_process=True,
         finish=sets(key="nodeConfig"),
     ),
     *(
@@ -438,6 +456,7 @@ WORDINGS = spoken_by(
             r'FLAG: --(?P<key>[\w-]+)="(?P<value>[^"]*)"',
             f'FLAG: --{start}x="85"',
             {"value": "85"},
+            per_process=True,
         )
         for start in ("eviction-", "image-gc-")
     ),
@@ -445,10 +464,12 @@ WORDINGS = spoken_by(
         Kind.ROUTINE,
         "viction manager:",
         r'(?i:eviction manager:?"? (?:log=|failed to (?:get|check|construct|synchronize|update)|starting|no resources|'
-        r"observations|thresholds|node conditions|synchronize|reclaim|"
+        r"observations|threshold|node conditions|synchronize|reclaim|"
         r"no observation|created memoryThreshold|setting notif|attempting to integrate|no eviction signal))",
         '"Eviction manager: starting control loop"',
-        repeats=True,
+    ),
+    Wording(
+        Kind.ROUTINE, "FileSystem detection", "FileSystem detection", '"FileSystem detection" DedicatedImageFs=false'
     ),
     Wording(
         Kind.ROUTINE,
@@ -457,7 +478,6 @@ WORDINGS = spoken_by(
         r"|monitor)|"
         r"Setting image|Removing image from cache|Pod \S+ container|Availability|available \d+ is larger)",
         'image_gc_manager.go:1] "Failed to update image list"',
-        repeats=True,
     ),
 )
 

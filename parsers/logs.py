@@ -1,6 +1,7 @@
 """Turn the lines that a scan found into messages."""
 
 import re
+from bisect import bisect
 from collections.abc import Callable, Iterator
 
 import stringzilla
@@ -10,6 +11,7 @@ from parsers.envelopes import Entry, is_log_line, plain_quotes, speaker, uncut, 
 from parsers.frames import Channel, Kind, Message, Origin
 from parsers.messages import Fields, Wording
 from parsers.records import Framing, Record
+from parsers.repeats import Repeats
 from parsers.scan import NEEDLES, Chunk
 
 _REMEMBERED_LINES = 20_000
@@ -18,14 +20,6 @@ _EDGE_TRIES = 25
 # What people grep for. A line without any of it shows that the log was not filtered.
 _RELATED = re.compile(r"(?i)image|evict|oom|kill|garbage|disk|pressure|memory|reclaim").search
 _CONTINUES = re.compile(r"(?!\s*(?:$|[$#%>`❯➜]|--|\.\.\.|\[|=+>|\w+@|[A-Z][\w ]+:\s\s))").match
-_WRAPPABLE = frozenset(Kind) - {
-    Kind.OOM_FIGURES,
-    Kind.OOM_CPU,
-    Kind.OOM_MEM_INFO,
-    Kind.ROUTINE,
-    Kind.ELISION,
-    Kind.SEPARATOR,
-}
 _MARKS = (Kind.ELISION, Kind.SEPARATOR, Kind.OOM_FIGURES)
 _MINUTE = re.compile(rb"\n\[([^\W\d]{3} ?\d\d? \d\d:\d\d)\]")
 
@@ -45,60 +39,84 @@ class LogReader:
         self.record_lines: set[int] = set()
         self._bare_lines: set[int] = set()
         self.formats: dict[str, None] = {}
-        self.drift: list[tuple[int, str]] = []
+        self.drift: tuple[int, str] | None = None
         self.drift_count = self.quoted_count = self.lines = 0
         self.holds_documents = False
-        self._repeated: dict[bytes, tuple[bytes, int, int, tuple[Wording, ...]] | None] = {}
-        self._repeats: dict[tuple[object, ...], list[Message]] = {}
+        self._repeats = Repeats()
+        self._latest: dict[object, tuple[bytes, int, int, scan.Needle]] = {}
+        self._routine: dict[tuple[object, ...], list[Message]] = {}
         self._edges: dict[tuple[str | None, Channel], list[Message]] = {}
         self._last: list[tuple[Chunk, int]] = []
         self._in_report = False
+        self._section_edges: list[int] = []
 
     def feed(self, chunk: Chunk) -> None:
-        opens_report = any(NEEDLES[index].opens_report for _, index in chunk.hits)
-        hits = scan.with_report_bodies(chunk) if opens_report or self._in_report else chunk.hits
+        data, hits = chunk.data, self._repeats.new_hits(chunk, chunk.hits)
+        opens_report = any(NEEDLES[index].opens_report for _, index in hits)
+        if opens_report or self._in_report:
+            hits = sorted(hits + scan.report_bodies(chunk))
         self._in_report, self.holds_documents = opens_report, False
         self.record_lines.clear()
         if not self._last:
             self._sample_edge(chunk, self.lines, from_end=False)
-        data, number, counted = chunk.data, self.lines, 0
-        written = chunk.coloured.split(b"\n") if chunk.coloured else None
-        at = 0
-        while at < len(hits):
+        number, counted, at, total, first = self.lines, 0, 0, len(hits), len(self.messages)
+        while at < total:
             end, index = hits[at]
             start, stop = self._bounds(data, end - 1)
-            found = [NEEDLES[index]]
-            while (
-                (at := at + 1) < len(hits)
-                and hits[at][0] <= stop + 1
-                and data[hits[at][0] - 2 : hits[at][0]] != b"\n\n"
-            ):
-                found.append(NEEDLES[hits[at][1]])
+            needle, on_line = NEEDLES[index], at
+            while (at := at + 1) < total and hits[at][0] <= stop + 1:
+                needle = scan.joined(needle, NEEDLES[hits[at][1]])
             number += stringzilla.count(data, b"\n", counted, start)
             counted = start
-            if len(found) == 1 and found[0].repeats and self._is_repeat(data, start, end, stop, number, found[0]):
-                continue
-            wordings = found[0].wordings
-            if len(found) > 1:
-                wordings = tuple(sorted({w for needle in found for w in needle.wordings}, key=scan.RANK.__getitem__))
-            before = len(self.messages)
-            self._read(data, start, stop, number, max(0, end - found[0].length - start), wordings, found)
-            for message in self.messages[before:] if written and not self.framing else ():
-                line = written[number - self.lines].decode(errors="replace") if written else ""
-                message.origin = self._origin(number, quoting.as_written(message.origin.text, line))
+            if (
+                self._read(data, start, stop, number, end - NEEDLES[index].length - start, needle)
+                and needle.is_document_sign
+            ):
+                for end, _ in hits[on_line:at]:
+                    self._repeats.was_in_a_log_line(end)
+        self._remember_latest(data)
+        if chunk.coloured and not self.framing:
+            written = chunk.coloured.split(b"\n")
+            for message in (*self.messages[first:], *(pair[-1] for pair in self._routine.values())):
+                if (index := message.position - self.lines) > 0:
+                    text = quoting.as_written(message.origin.text, written[index].decode(errors="replace"))
+                    message.origin = self._origin(message.position, text)
         self._last = [*self._last[-1:], (chunk, self.lines)]
         self.lines += chunk.lines
 
     def finish(self) -> list[Message]:
-        self._flush_repeats()
+        self._read_latest()
         for chunk, lines in self._last:
             self._sample_edge(chunk, lines, from_end=True)
-        kept = (message for pair in (*self._repeats.values(), *self._edges.values()) for message in pair)
+        kept = (message for pair in (*self._routine.values(), *self._edges.values()) for message in pair)
         return sorted([*self.messages, *kept], key=lambda message: message.position)
+
+    def _remember_latest(self, data: bytes) -> None:
+        """Of repeats whose time matters, such as failed probes, keep the latest line for parsing at the end."""
+        for key, (end, index) in self._repeats.repeated.items():
+            if NEEDLES[index].keeps_latest:
+                start, stop = self._bounds(data, end - 1)
+                number = self.lines + stringzilla.count(data, b"\n", 0, start)
+                self._latest[key] = data[start:stop], number, end - start, NEEDLES[index]
+        if len(self._latest) > _REMEMBERED_LINES:
+            self._read_latest()
+
+    def _read_latest(self) -> None:
+        for line, number, end, needle in self._latest.values():
+            self._read(line, 0, len(line), number, end - needle.length, needle)
+        self._latest.clear()
+
+    def is_applications(self, number: int) -> bool:
+        """Return whether a line lies in a section that holds a container's own log."""
+        return bisect(self._section_edges, number) % 2 == 1
 
     def understood_lines(self) -> set[int]:
         """Return the lines whose wording is the kubelet's own, which kubectl's readers must leave alone."""
-        return {message.position for message in self.messages if message.channel is Channel.KUBELET}
+        return {
+            each.position
+            for each in self.messages
+            if each.channel is Channel.KUBELET and each.kind is not Kind.START_OOM_KILLED
+        }
 
     def disown(self, lines: set[int]) -> None:
         """Forget what was read from lines without an envelope that proved to be part of kubectl's output."""
@@ -117,71 +135,51 @@ class LogReader:
                 return data.rfind(b"\n", 0, mark + 1) + 1, max(stop, at)
         return data.rfind(b"\n", 0, at) + 1, data.find(b"\n", at)
 
-    def _is_repeat(self, data: bytes, start: int, end: int, stop: int, number: int, needle: scan.Needle) -> bool:
-        """Set aside, unparsed, a routine line that says what an earlier one said."""
-        key = data[end - needle.length : stop]
-        if key in self._repeated:
-            self._repeated[key] = (data[start:stop], number, end - needle.length - start, needle.wordings)
-            return True
-        if len(self._repeated) >= _REMEMBERED_LINES:
-            self._flush_repeats()
-        if len(key) < 400 and b"_TIMESTAMP" not in key:
-            self._repeated[key] = None
-        return False
-
-    def _flush_repeats(self) -> None:
-        for line, number, message_at, wordings in filter(None, self._repeated.values()):
-            self._read(line, 0, len(line), number, message_at, wordings, [])
-        self._repeated.clear()
-
     def _entry(self, raw: bytes, line: str, message_at: int) -> Entry | Record:
-        record = self.framing.parse(raw) if self.framing else None
-        if record := record or records.json_line(raw):
-            return records.record_entry(record) or record
-        return records.with_json_klog(unwrap(line, min(message_at, line.find('{"ts":') % (len(line) + 1))))
+        if self.framing or "{" in line:
+            record = (self.framing.parse(raw) if self.framing else None) or records.json_line(raw)
+            if record:
+                return records.record_entry(record) or record
+            if (start := line.find('{"ts":')) >= 0:
+                return records.with_json_klog(unwrap(line, min(message_at, start)))
+        return unwrap(line, message_at)
 
-    def _read(
-        self,
-        data: bytes,
-        start: int,
-        stop: int,
-        number: int,
-        message_at: int,
-        wordings: tuple[Wording, ...],
-        needles: list[scan.Needle],
-    ) -> None:
+    def _read(self, data: bytes, start: int, stop: int, number: int, message_at: int, needle: scan.Needle) -> bool:
+        """Read one line or record, and return whether it is a log's."""
         raw = data[start:stop]
-        line = raw.decode(errors="replace").rstrip("\r")
+        line = raw.decode("utf-8", "replace").rstrip("\r")
         entry = self._entry(raw, line, message_at)
         if not isinstance(entry, Entry):
             if self.other_record(entry, self._place(number)) or self.pointer or len(raw) > 65536:
                 self.record_lines.add(number)
             else:
                 self.holds_documents = True
-            return
-        if entry.format in (None, "stamped") or (entry.program is None and not is_log_line(line)):
-            self.holds_documents |= any(needle.is_document_sign for needle in needles) or bool(wordings)
-            if wordings:
+            return False
+        is_log = entry.format not in (None, "stamped") and bool(
+            entry.program or not needle.is_document_sign or is_log_line(line)
+        )
+        if not is_log:
+            self.holds_documents |= needle.is_document_sign
+            if needle.is_watched or needle.is_document_sign:
                 self._bare_lines.add(number)
-        if not wordings and not any(needle.is_watched for needle in needles):
-            return
-        if not self.framing and data[stop + 1 : stop + 4] != line[:3].encode() and entry.format != "log export":
-            following = self._following(data, stop)
-        else:
-            following = []
-        if entry.delta_us is not None and (minutes := _MINUTE.findall(data, max(0, start - 65536), start)):
-            entry.stamp = unwrap(f"[{minutes[-1].decode()}] ").stamp
+        if needle.wordings or needle.is_watched:
+            is_single = self.framing or data[stop + 1 : stop + 4] == raw[:3] or not needle.may_wrap
+            if entry.delta_us is not None and (minutes := _MINUTE.findall(data, max(0, start - 65536), start)):
+                entry.stamp = unwrap(f"[{minutes[-1].decode()}] ").stamp
+            self._read_entry(entry, [] if is_single else self._following(data, stop), needle, number, line)
+        return is_log
+
+    def _read_entry(self, entry: Entry, following: list[str], needle: scan.Needle, number: int, line: str) -> None:
         understood = False
         for part in (parts := unglued(entry)):
             texts = plain_quotes(part.text).replace("#012", "\n").split("\n")
-            candidates = wordings if len(texts) == len(parts) == 1 else (*wordings, *kernel.BODY)
+            candidates = needle.wordings if len(texts) == len(parts) == 1 else (*needle.wordings, *kernel.BODY)
             for text in texts:
                 understood |= self._match(part, text, following if part is parts[-1] else [], candidates, number, line)
-        is_ours = speaker(entry.program, entry.go_file, entry.format) is not None
-        if not understood and is_ours and any(needle.is_watched for needle in needles):
+        if not understood and needle.is_watched and speaker(entry.program, entry.go_file, entry.format):
             self.drift_count += 1
-            if len(self.drift) < 3:
-                self.drift.append((number, re.split(r'"? \w+=|: \S*[\d/]', entry.text, maxsplit=1)[0][:100]))
+            if not self.drift:
+                self.drift = number, re.split(r'"? \w+=|: \S*[\d/]', entry.text, maxsplit=1)[0][:100]
 
     @staticmethod
     def _following(data: bytes, stop: int) -> list[str]:
@@ -199,7 +197,7 @@ class LogReader:
     ) -> bool:
         whole = text if following else uncut(text)
         for wording in wordings:
-            if following and wording.kind in _WRAPPABLE:
+            if following and wording.may_wrap:
                 reading = quoting.read_wrapped(lambda joined, w=wording: w.read(uncut(joined)), text, following)  # type: ignore[misc]
             else:
                 reading = wording.read(whole)
@@ -209,6 +207,12 @@ class LogReader:
         return False
 
     def _keep(self, entry: Entry, wording: Wording, fields: Fields, span: str, number: int, line: str) -> None:
+        if fields["kind"] is Kind.SECTION:
+            if ("key" in fields) != self.is_applications(number):
+                self._section_edges.append(number)
+            return
+        if self._section_edges and self.is_applications(number):
+            entry.program = "container output"
         channel = fields.setdefault("channel", wording.channel)
         said_by = speaker(entry.program, entry.go_file, entry.format)
         if channel is Channel.KERNEL and entry.go_file == "log_monitor.go" and fields["kind"] is Kind.OOM_KILLED:
@@ -222,12 +226,12 @@ class LogReader:
             self.formats[entry.format or "bare log lines"] = None
         if self.framing:
             number, line = _line_holding(span, line, number)
-        identity = (entry.host, *fields.values()) if wording.repeats else None
+        identity = (entry.host, *fields.values()) if wording.repeats and not wording.per_process else None
         if channel is not Channel.CONTROLLER and fields.setdefault("host", entry.host) != entry.host:
             fields["logged_by"] = entry.host
         message = self._message(entry, fields, number, span if self.pointer else quoting.as_written(span, line))
         if identity:
-            _keep_ends(self._repeats.setdefault(identity, []), message)
+            _keep_ends(self._routine.setdefault(identity, []), message)
         else:
             self.messages.append(message)
 

@@ -24,6 +24,7 @@ _KEPT_FIGURES = frozenset({
 })  # fmt: skip
 _KEY = re.compile(r' (\w+)=("(?:[^"\\]|\\.)*"?|\[[^\]]*\]?|&?\{[^}]*\}?|[^\s"`]*)')
 _ESCAPE = re.compile(r'\\(["\\])')
+_NEVER_WRAPPED = (Kind.OOM_FIGURES, Kind.OOM_CPU, Kind.OOM_MEM_INFO, Kind.ELISION, Kind.SEPARATOR)
 _UNLIMITED_KIB = 2**52
 
 # Structured kubelet lines share these keys, whatever their message and order.
@@ -109,7 +110,8 @@ class Wording:
     `needle` is a literal without quotes that every such line holds; the scan looks for nothing else.
     `pattern` captures under the names of `Message`'s fields. `keyed` also reads klog's `key=value`
     pairs. `repeats` marks a routine line that holds an identifier: of those that agree from the needle
-    on, only the first and last are kept. `finish` completes the fields, and `gives` is what `sample` yields.
+    on, one is enough. `per_process` is the same for a line that a daemon logs once as it starts.
+    `finish` completes the fields, and `gives` is what `sample` yields.
     """
 
     def __init__(
@@ -122,11 +124,12 @@ class Wording:
         *,
         keyed: bool = False,
         repeats: bool = False,
+        per_process: bool = False,
         finish: Callable[[Fields], None] | None = None,
     ) -> None:
         self.kind, self.needle, self.pattern, self.sample = kind, needle, pattern, sample
-        self.gives, self.keyed, self.repeats, self.finish = gives or {}, keyed, repeats, finish
-        self.channel = Channel.EVENT
+        self.gives, self.keyed, self.repeats, self.finish = gives or {}, keyed, repeats or per_process, finish
+        self.per_process, self.may_wrap, self.channel = per_process, kind not in _NEVER_WRAPPED, Channel.EVENT
 
     @cached_property
     def regex(self) -> re.Pattern[str]:

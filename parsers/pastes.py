@@ -13,7 +13,8 @@ from parsers.tables import Asked, RowReader
 from parsers.trees import Tree, branch, text
 
 _FRAME = re.compile(
-    r"(?:(?:> ?)+|\s*[│┃] ?|(?:[\w./-]+\.\w{3,4}[:-])?\d{1,7}[:-](?!\d\d[:-])|[\w./-]+\.(?:txt|log|yaml|json|out)[:-])?"
+    r"(?:\s*(?:> ?)+|\s*[│┃] ?|(?:[\w./-]+\.\w{3,4}[:-])?\d{1,7}[:-](?!\d\d[:-])|[\w./-]+\.(?:txt|log|yaml|json"
+    r"|out)[:-])?"
 )
 _PROMPT = re.compile(
     r"[^\"'=]{0,100}?(?:^|[$#%>❯➜~] +|^\s*`?)(?:sudo +)?(?:(?:microk8s|k3s|minikube)[ .])?(kubectl|oc|k|journalctl"

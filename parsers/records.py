@@ -16,9 +16,10 @@ Record = dict[str, Any]
 # Shippers lower the case of journal fields or strip their underscores, so names are compared that way.
 _TEXT = ("message", "msg", "line", "log", "textpayload", "logmessage", "syslogmessage", "body")
 _TIME = ("realtime_timestamp", "timestamp", "timegenerated", "time", "ts", "date")
-_HOST = ("hostname", "node_name", "nodename", "host", "node", "computer")
+_HOST = ("hostname", "node_name", "nodename", "host", "node", "computer", "com/resource_name")
 _PROGRAM = ("syslog_identifier", "ident", "systemd_unit", "unit", "comm", "processname", "talos-service")
 _NESTS = ("jsonpayload", "source", "labels", "resource", "fields", "host", "journald", "systemd", "stream")
+_POD_FIELDS = ("pod_name", "podname", "pod", "container_name", "containername")
 _EXPORT_FIELD = re.compile(rb"([A-Z0-9_]+)(?:=([^\n]*)\n?|\n)")
 _VERBOSE_FIELD = re.compile(r"^ {4}([A-Z0-9_]+)=(.*(?:\n {5,}.*)*)", re.MULTILINE)
 _decode = msgspec.json.Decoder().decode
@@ -36,7 +37,9 @@ def _flatten(record: Record, depth: int = 0) -> Record:
     flat: Record = {}
     for key, value in record.items():
         name = key.lower().rpartition(".")[2].lstrip("_@").removesuffix(" [utc]")
-        if isinstance(value, dict):
+        if name == "kubernetes" or key.startswith("kubernetes."):
+            flat["pod_name"] = True
+        elif isinstance(value, dict):
             if name in _NESTS and depth < 3:
                 inner = _flatten(value, depth + 1)
                 flat.update({"host": inner.get("name")} if name == "host" else inner)
@@ -133,7 +136,7 @@ def record_entry(record: Record) -> Entry | None:
     if flat.get("transport") == "kernel":
         entry.program = "kernel"
         entry.uptime_us = integer(str(flat.get("source_monotonic_timestamp")))
-    elif "kubernetes" in record or flat.get("pod_name") or flat.get("container_name") or flat.get("pod"):
+    elif any(name in flat for name in _POD_FIELDS):
         entry.program = "container output"
     return entry
 

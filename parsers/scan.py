@@ -4,7 +4,8 @@ import re
 import threading
 from collections import deque
 from collections.abc import Iterable, Iterator
-from functools import cache
+from dataclasses import dataclass
+from functools import cache, cached_property, lru_cache
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ import hyperscan
 import stringzilla
 
 from parsers import daemons, kernel, kubelet
+from parsers.frames import Kind
 from parsers.messages import Wording
 
 WORDINGS = (
@@ -22,6 +24,7 @@ WORDINGS = (
     *kernel.WORDINGS,
     *daemons.MARKS,
 )
+_DENSE_HITS = 150
 COLOUR = re.compile(rb"\x1b\[[0-9;?]{0,40}[A-Za-z]")
 
 # On a line that is no log line, any of these shows that kubectl output or a settings file is at hand.
@@ -38,32 +41,56 @@ _DOCUMENT_SIGNS = (
 _WATCHED = (*kubelet.WATCHED, "oom-kill", "Killed process ", "ut of memory", "TaskOOM", "ImageDelete")
 
 
-class Needle(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Needle:
+    """What finding a literal means. The flags are its wordings', worked out once."""
+
     length: int
     wordings: tuple[Wording, ...]
-    repeats: bool  # All its wordings do.
-    is_watched: bool
-    is_document_sign: bool
-    opens_report: bool
+    is_watched: bool = False
+    is_document_sign: bool = False
+
+    @cached_property
+    def repeats(self) -> bool:
+        return bool(self.wordings) and all(wording.repeats for wording in self.wordings)
+
+    @cached_property
+    def per_process(self) -> bool:
+        return any(wording.per_process for wording in self.wordings)
+
+    @cached_property
+    def keeps_latest(self) -> bool:
+        return any(wording.kind in (Kind.PROBE_FAILED, Kind.POD_DELETED, Kind.PULL_FAILED) for wording in self.wordings)
+
+    @cached_property
+    def may_wrap(self) -> bool:
+        return any(wording.may_wrap for wording in self.wordings)
+
+    @cached_property
+    def opens_report(self) -> bool:
+        return any(wording.kind.startswith("oom_") and wording in kernel.WORDINGS for wording in self.wordings)
 
 
-_LITERALS = tuple(dict.fromkeys((*(wording.needle for wording in WORDINGS), *_WATCHED, *_DOCUMENT_SIGNS)))
-RANK = {wording: rank for rank, wording in enumerate((*WORDINGS, *kernel.BODY))}
+_RANK = {wording: rank for rank, wording in enumerate((*WORDINGS, *kernel.BODY))}
+_WORDINGS_OF: dict[str, tuple[Wording, ...]] = dict.fromkeys((*_WATCHED, *_DOCUMENT_SIGNS), ())
+for _wording in WORDINGS:
+    _WORDINGS_OF[_wording.needle] = (*_WORDINGS_OF.get(_wording.needle, ()), _wording)
+_LITERALS = tuple(_WORDINGS_OF)
+NEEDLES = (
+    *(Needle(len(each.encode()), _WORDINGS_OF[each], each in _WATCHED, each in _DOCUMENT_SIGNS) for each in _LITERALS),
+    *(Needle(12, (wording,)) for wording in kernel.BODY),
+)
 
 
-def _needle(literal: str) -> Needle:
-    wordings = tuple(wording for wording in WORDINGS if wording.needle == literal)
+@lru_cache(maxsize=4096)
+def joined(one: Needle, other: Needle) -> Needle:
+    """Return what two needles on one line mean together. Wordings are tried in the order of their tables."""
+    wordings = tuple(sorted({*one.wordings, *other.wordings}, key=_RANK.__getitem__))
     return Needle(
-        len(literal.encode()),
-        wordings,
-        repeats=bool(wordings) and all(wording.repeats for wording in wordings),
-        is_watched=literal in _WATCHED,
-        is_document_sign=literal in _DOCUMENT_SIGNS,
-        opens_report=any(wording.kind.startswith("oom_") and wording in kernel.WORDINGS for wording in wordings),
+        one.length, wordings, one.is_watched or other.is_watched, one.is_document_sign or other.is_document_sign
     )
 
 
-NEEDLES = (*map(_needle, _LITERALS), *(Needle(12, (wording,), False, False, False, False) for wording in kernel.BODY))
 Hit = tuple[int, int]  # Where a needle ends, and its index in NEEDLES.
 
 
@@ -105,8 +132,8 @@ def _report_bodies() -> _Matcher:
     return _Matcher((wording.needle for wording in kernel.BODY), len(_LITERALS), literal=False)
 
 
-def with_report_bodies(chunk: Chunk) -> list[Hit]:
-    return sorted(chunk.hits + _report_bodies().hits(chunk.data))
+def report_bodies(chunk: Chunk) -> list[Hit]:
+    return _report_bodies().hits(chunk.data)
 
 
 def _scan(data: bytes) -> Chunk:
@@ -127,9 +154,16 @@ def scanned(pieces: Iterator[bytes]) -> Iterator[Chunk]:
     _needles()
     with ThreadPoolExecutor(2) as pool:
         pending: deque[Future[Chunk]] = deque()
+        is_dense = False
         for piece in chain(first, pieces):
-            pending.append(pool.submit(_scan, piece))
-            if len(pending) > 3:
-                yield pending.popleft().result()
+            # Each hit calls back into Python. With many of them, threads only queue for the GIL.
+            while pending and (is_dense or len(pending) > 3):
+                yield (chunk := pending.popleft().result())
+                is_dense = len(chunk.hits) > _DENSE_HITS
+            if is_dense:
+                yield (chunk := _scan(piece))
+                is_dense = len(chunk.hits) > _DENSE_HITS
+            else:
+                pending.append(pool.submit(_scan, piece))
         while pending:
             yield pending.popleft().result()

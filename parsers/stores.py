@@ -10,7 +10,7 @@ from parsers.records import Record, decode_json, record_entry
 from parsers.trees import Tree, branch, branches, number, text
 
 # The default or largest number of rows of Loki, CloudWatch, Google, Elasticsearch and Azure.
-ROW_LIMITS = frozenset({1000, 5000, 10_000, 30_000, 500_000})
+ROW_LIMITS = frozenset({30, 100, 1000, 5000, 10_000, 30_000, 100_000, 500_000})
 _CSV_TEXT = re.compile(r"(?i)(?:^|[.@_])(?:message|line|textPayload|log)$")
 
 
@@ -48,12 +48,16 @@ def export_of(value: Any) -> Export | None:
         rows = [
             {str(cell.get("field")): cell.get("value") for cell in row if isinstance(cell, dict)} for row in results
         ]
+        if value.get("status") in ("Running", "Scheduled", "Timeout", "Cancelled"):
+            return Export(rows, "/results/{}", "is from a query that had not finished, so incidents may be missing")
         matched = branch(value, "statistics").get("recordsMatched")
         return Export(
             rows, "/results/{}", short_of(len(rows), int(matched) if isinstance(matched, int | float) else None)
         )
     if rows := branches(hits := branch(value, "hits"), "hits"):
-        return Export(rows, "/hits/hits/{}", short_of(len(rows), number(branch(hits, "total"), "value")))
+        total = branch(hits, "total")  # Elasticsearch stops counting at its row limit.
+        matched = number(total, "value") if total.get("relation") != "gte" else None
+        return Export(rows, "/hits/hits/{}", short_of(len(rows), matched))
     if streams := branches(branch(value, "data"), "result"):
         rows = list(_loki_rows(streams))
         return Export(rows, "row {}", short_of(len(rows), None))

@@ -19,7 +19,7 @@ from parsers.streams import Stream
 
 _HEAD_BYTES = 65536
 _PRETTY_JSON = re.compile(rb"\s*[{\[]\s*\n|\s*\[\s*[{\[]")
-_YAML = re.compile(rb"(?:---\s*\n|#.*\n|\s*\n)*(?:apiVersion|kind|items):")
+_YAML = re.compile(rb"(?:[ \t]*+(?:---|#.*)?\r?\n)*+(?:apiVersion|kind|items):")
 _CLOSING = re.compile(rb"\n[}\]]")
 _SAVED_ERROR = re.compile(
     r"(?:Error from server|[Ee]rror:|The connection to the server|Unable to connect|E\d{4} .*couldn't get).*"
@@ -135,7 +135,9 @@ class TextReader:
                 log.feed(chunk)
                 if log.holds_documents and not pointer:
                     lines = enumerate(chunk.data.decode(errors="replace").split("\n")[1:-1], first)
-                    pasted += (line for line in lines if line[0] not in log.record_lines)
+                    pasted += (
+                        line for line in lines if line[0] not in log.record_lines and not log.is_applications(line[0])
+                    )
                     written = (chunk.coloured or b"").decode(errors="replace").split("\n")[1:]
                     coloured.update((n, line) for n, line in enumerate(written, first) if "\x1b" in line)
                     if (size := size + len(chunk.data)) > 8 << 20:
@@ -174,7 +176,7 @@ class TextReader:
         self.objects.formats |= log.formats
         self.lines = None if log.pointer else log.lines
         if log.drift:
-            number, example = log.drift[0]
+            number, example = log.drift
             what = f"has {log.drift_count:,} line(s) that look relevant but match no known wording, such as: {example}"
             self.frames.problems.append(Problem(self.source, what, None if log.pointer else number))
         if log.quoted_count:

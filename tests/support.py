@@ -6,8 +6,12 @@ import sys
 from pathlib import Path
 
 from click.testing import CliRunner
+from msgspec.structs import replace
 
 from forensics.cli.commands import cli
+from forensics.headline import headline
+from forensics.incidents import incidents
+from reports.document import load_report, to_json
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -38,7 +42,7 @@ def analyze(*arguments, stdin=None):
 
 
 def flat(finding):
-    return {**finding["facts"], **finding}
+    return finding.get("facts", {}) | {key: value for key, value in finding.items() if key != "facts"}
 
 
 def findings_in(text, *arguments):
@@ -73,3 +77,38 @@ def assert_each_is_found(wanted, findings):
         )
         assert match, f"no finding like {fields} among {[{key: each.get(key) for key in fields} for each in left]}"
         left.remove(match)
+
+
+def hostile_pods():
+    """Return pods whose every name tries to be markup, a formula, an escape sequence and a command."""
+    name = "=1+1 <script>alert(1)</script> <img src=x onerror=alert(1)> [a](http://127.0.0.1/) *b* `c` | \x1b[2J\x1b]0;t\x07 $(touch x) '\""
+    ended = {
+        "name": name,
+        "state": {"terminated": {"reason": "OOMKilled", "exitCode": 0, "finishedAt": "2026-03-14T09:00:00Z"}},
+    }
+    spec = {"nodeName": name, "containers": [{"name": name, "image": name}]}
+    statuses = [{"phase": "Running", "containerStatuses": [ended]}, {"phase": "Failed", "reason": "Evicted"}]
+    items = [
+        {"kind": "Pod", "metadata": {"name": name, "namespace": name, "uid": f"u-{at}"}, "spec": spec, "status": status}
+        for at, status in enumerate(statuses)
+    ]
+    return json.dumps({"items": items})
+
+
+def many_findings(count, workloads):
+    """Return a saved report in which the demo's OOM kill recurs across pods and nodes."""
+    report = load_report(run("analyze", DEMO, "-o", "json").stdout)
+    kill = next(each for each in report.findings if each.kind == "oom_kill")
+    findings = [
+        replace(
+            kill,
+            id=f"oom-{at:012x}",
+            pod=f"report-{at}",
+            node=f"worker-{at % 40}",
+            workload=f"Job/report-{at % workloads}",
+            time=f"2027-01-02T0{at // 3600}:{at // 60 % 60:02}:{at % 60:02}.000000Z",
+        )
+        for at in range(count)
+    ]
+    grouped = incidents(findings, [], [])
+    return to_json(replace(report, headline=headline(findings, grouped, []), findings=findings, incidents=grouped))

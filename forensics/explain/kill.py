@@ -19,7 +19,9 @@ _NO_OOM = "Exit 137 here is no OOM kill."
 
 def _why(stops: Stops, run: Run, draft: Draft) -> str | None:
     label, told = sentence(container_label(run.pod, run)), stops.about(run, Kind.CONTAINER_STOPPING)
-    grace_s = next((line.grace_s for line in told if line.grace_s is not None), run.pod.shown("grace_s") if run.pod else None)
+    grace_s = next(
+        (line.grace_s for line in told if line.grace_s is not None), run.pod.shown("grace_s") if run.pod else None
+    )
     reach_s = (grace_s if grace_s is not None else 10 * _USUAL_GRACE_S) + SLACK_S
     due_s = grace_s if grace_s is not None else _USUAL_GRACE_S
     stop = stops.before(run, Kind.CONTAINER_STOPPING, reach_s)
@@ -44,7 +46,7 @@ def _why(stops: Stops, run: Run, draft: Draft) -> str | None:
             )
     failed = stops.before(run, Kind.PROBE_FAILED, reach_s + 10) if stop and not deleted else None
     draft.cite([failed, stop])
-    if failed and stop and stops.outlasted(run, stop, due_s):
+    if failed and stop and (grace_s is None or stops.outlasted(run, stop, grace_s)):
         draft.conclude("probe_failure", "inferred")
         return (
             f"{label} failed its {(failed.reason or '').lower()} probe, was told to stop, and was killed when its"

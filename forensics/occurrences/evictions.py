@@ -16,6 +16,7 @@ _CAUSE_OF_KIND = {
     Kind.KUBELET_PREEMPTED: "kubelet_preemption", Kind.SHUT_DOWN: "node_shutdown", Kind.PREEMPTED: "preemption",
     Kind.API_EVICTED: "api_eviction", Kind.TAINT_EVICTED: "taint",
 }  # fmt: skip
+_NAMESAKES = 200  # How many earlier holders of a name are weighed.
 DELETING_CAUSES = ("preemption", "api_eviction", "taint")
 _SIGHTINGS = (*_CAUSE_OF_KIND, Kind.LOW_ON_RESOURCE, Kind.DISRUPTED, Kind.POD_EVICTED, Kind.PODS_AWAITED)
 _CYCLE = (Kind.RECLAIM_STARTED, Kind.MUST_EVICT, Kind.PODS_RANKED, Kind.POD_EXEMPT)
@@ -162,51 +163,62 @@ def _fits(evidence: Evidence, sighting: Sighting, eviction: Eviction) -> int:
     return rating
 
 
-def _group(evidence: Evidence, sightings: list[Sighting]) -> list[Eviction]:
-    evictions: list[Eviction] = []
-    by_pod: dict[tuple[PodRecord, int | None], Eviction] = {}
-    by_name: dict[str | None, list[Eviction]] = defaultdict(list)
-    by_figures: dict[tuple[object, ...], Eviction] = {}
-    last_lease: dict[PodRecord, int] = defaultdict(int)
-    for each in sightings:
-        last_lease[each.pod] = max(last_lease[each.pod], each.lease or 0)
+class _Grouper:
+    """Gives each sighting to an eviction. Those surest of their pod must come first."""
 
-    def certainty(each: Sighting) -> tuple[bool, ...]:
-        return not each.pod.name, not each.line.pod_uid, each.lease is None and not each.line.look, not each.cause
+    def __init__(self, evidence: Evidence, sightings: list[Sighting]) -> None:
+        self.evidence = evidence
+        self.evictions: list[Eviction] = []
+        self._by_pod: dict[tuple[PodRecord, int | None], Eviction] = {}
+        self._by_name: dict[str | None, list[Eviction]] = defaultdict(list)
+        self._by_words: dict[tuple[object, ...], Eviction] = {}
+        self._last_lease: dict[PodRecord, int] = defaultdict(int)
+        for each in sightings:
+            self._last_lease[each.pod] = max(self._last_lease[each.pod], each.lease or 0)
 
-    for each in sorted(sightings, key=certainty):
-        pod, line = each.pod, each.line
+    def add(self, sighting: Sighting) -> None:
+        pod, line = sighting.pod, sighting.line
         # The kubelet evicts a pod once, so an earlier eviction under its name was another pod's.
-        earlier_lease = each.lease if each.lease is not None and each.lease < last_lease[pod] else None
-        is_sure = bool(line.pod_uid or line.look) or each.lease is not None
-        eviction = by_pod.get((pod, earlier_lease)) if is_sure else None
+        earlier = sighting.lease if sighting.lease is not None and sighting.lease < self._last_lease[pod] else None
+        is_sure = bool(line.pod_uid or line.look) or sighting.lease is not None
+        eviction = self._by_pod.get((pod, earlier)) if is_sure else None
         if not pod.name and not pod.uid:
-            eviction = eviction or by_figures.get(
-                each.figures if line.available else (*each.figures, line.stamp, line.origin.text)
-            )
-        elif not eviction and (not pod.uid or not is_sure):
-            named = [
-                other
-                for other in by_name[pod.name]
-                if _may_be(other.pod, pod) and (each.lease is None or all(s.lease is None for s in other.sightings))
-            ]
-            rated = [(_fits(evidence, each, other), other.pod is pod, at) for at, other in enumerate(named)]
-            eviction = (
-                named[max(rated)[2]]
-                if rated and max(rated)[0] and (max(rated)[0] > 1 or max(rated)[1] or not pod.uid)
-                else None
-            )
+            eviction = eviction or next(filter(None, map(self._by_words.get, _fingerprints(sighting, True))), None)
+        elif not eviction and not (pod.uid and is_sure):
+            eviction = self._of_its_name(sighting)
         if not eviction:
-            is_taken = earlier_lease is not None or (pod, None) in by_pod or _is_a_replacement(each)
+            is_taken = earlier is not None or (pod, None) in self._by_pod or _is_a_replacement(sighting)
             eviction = Eviction(PodRecord(None, pod.namespace, pod.name, pod.machine) if is_taken else pod, [])
-            evictions.append(eviction)
-            by_name[pod.name].append(eviction)
-        by_pod.setdefault((pod, earlier_lease), eviction)
-        by_figures.setdefault(
-            each.figures if line.available else (*each.figures, line.stamp, line.origin.text), eviction
-        )
-        eviction.sightings.append(each)
-    return evictions
+            self.evictions.append(eviction)
+            self._by_name[pod.name].append(eviction)
+        self._by_pod.setdefault((pod, earlier), eviction)
+        for fingerprint in _fingerprints(sighting, bool(pod.name)):
+            self._by_words.setdefault(fingerprint, eviction)
+        eviction.sightings.append(sighting)
+
+    def _of_its_name(self, sighting: Sighting) -> Eviction | None:
+        ratings = [
+            (_fits(self.evidence, sighting, other), other.pod is sighting.pod, at, other)
+            for at, other in enumerate(self._by_name[sighting.pod.name][-_NAMESAKES:])
+            if _may_be(other.pod, sighting.pod)
+            and (sighting.lease is None or all(each.lease is None for each in other.sightings))
+        ]
+        rating, is_its_pod, _, eviction = max(ratings, default=(0, False, 0, None))
+        return eviction if rating > 1 or (rating and (is_its_pod or not sighting.pod.uid)) else None
+
+
+def _fingerprints(sighting: Sighting, with_figures: bool) -> list[tuple[object, ...]]:
+    """Return what ties a message that names no pod to another. What was free is as good as an identifier."""
+    line = sighting.line
+    if line.available:
+        return [(line.resource, line.available)]
+    exact = *sighting.figures, line.stamp, line.origin.text
+    return [exact, sighting.figures] if with_figures and any(sighting.figures[2:]) else [exact]
+
+
+def _certainty(sighting: Sighting) -> tuple[bool, ...]:
+    line = sighting.line
+    return not sighting.pod.name, not line.pod_uid, sighting.lease is None and not line.look, not sighting.cause
 
 
 def _may_be(one: PodRecord, other: PodRecord) -> bool:
@@ -289,4 +301,7 @@ def evictions(evidence: Evidence) -> list[Eviction]:
             first := next((each for each in cycle.ranking if each.pod not in cycle.exempt), None)
         ):
             unclaimed[first.pod].append(cycle)
-    return [eviction for eviction in _group(evidence, sightings) if _settle(evidence, eviction, unclaimed)]
+    grouper = _Grouper(evidence, sightings)
+    for sighting in sorted(sightings, key=_certainty):
+        grouper.add(sighting)
+    return [eviction for eviction in grouper.evictions if _settle(evidence, eviction, unclaimed)]

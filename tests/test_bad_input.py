@@ -1,0 +1,139 @@
+"""Input that is empty, broken, cut short or past a limit."""
+
+import gzip
+import io
+import json
+import tarfile
+import zipfile
+
+import pytest
+from fuzz import fuzz
+from support import DEMO, analyze, run, verdicts
+
+from parsers import limits
+
+KUBELET = (DEMO / "kubelet.log").read_bytes()
+UNRECOGNISED = {
+    "is empty": b"",
+    "is a binary file": bytes(range(256)) * 20,
+    "is prose": b"Dear support,\nour pods were killed last night. Why?\n",
+    "is a saved kubectl error": b'Error from server (Forbidden): pods is forbidden: User "x" cannot list\n',
+    "is a saved API error": b'{\n "kind": "Status", "apiVersion": "v1", "status": "Failure", "reason": "Forbidden"\n}\n',
+    "lists nothing": b"No resources found in default namespace.\n",
+    "holds no pods": b'{"apiVersion": "v1", "kind": "Secret", "data": {"OOMKilled": "eA=="}}',
+    "is encrypted": b"age-encryption.org/v1\n-> X25519 abc\n",
+    "levels of nesting": b"[" * 100_000,
+    "YAML aliases": b"kind: Pod\na0: &a0 [1,1,1,1,1,1,1,1,1]\n"
+    + b"".join(b"a%d: &a%d [%s]\n" % (n + 1, n + 1, b",".join([b"*a%d" % n] * 9)) for n in range(12)),
+    "in one line": b"x" * (limits.LINE_BYTES + (2 << 20)),
+    "layers of compression": gzip.compress(
+        gzip.compress(gzip.compress(gzip.compress(gzip.compress(gzip.compress(KUBELET)))))
+    ),
+}
+
+
+def tar(members):
+    with tarfile.open(fileobj=(data := io.BytesIO()), mode="w") as archive:
+        for name, content in members.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+    return data.getvalue()
+
+
+def zipped(members):
+    with zipfile.ZipFile(data := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return data.getvalue()
+
+
+@pytest.mark.parametrize("why", UNRECOGNISED)
+def test_alone_it_is_refused_with_its_cause_and_beside_evidence_it_is_a_note(why, tmp_path):
+    (path := tmp_path / "saved").write_bytes(UNRECOGNISED[why])
+    result = run("analyze", path)
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert why in result.stderr
+    assert "kubectl get pods" in result.stderr
+    report = analyze(path, DEMO / "kubelet.log")
+    assert verdicts(report) == verdicts(analyze(DEMO / "kubelet.log"))
+    assert any(str(path) in note and why in note for note in report["notes"])
+
+
+def test_deep_yaml_does_not_reach_the_parser():
+    result = run("analyze", "-", stdin="kind: Pod\nspec:\n" + "- " * 50_000 + "a\n")
+    assert (result.exit_code, "levels of nesting" in result.stderr) == (2, True)
+
+
+def test_a_missing_file_is_named():
+    assert any("nowhere.log cannot be read" in note for note in analyze("nowhere.log", DEMO / "pods.json")["notes"])
+
+
+@pytest.mark.parametrize(
+    "pack", [lambda data: gzip.compress(data["a"] + data["b"]), tar, lambda data: gzip.compress(tar(data)), zipped]
+)
+def test_a_cut_file_gives_what_it_held(pack, tmp_path):
+    filler = b"".join(
+        b"Jan 02 04:50:00 worker-1 kubelet[214]: I0102 04:50:00.%06d 214 dns.go:1] %d\n" % (n, n**5)
+        for n in range(9000)
+    )
+    packed = pack({"a": KUBELET, "b": filler})
+    (path := tmp_path / "cut").write_bytes(packed[: len(packed) * 2 // 3])
+    report = analyze(path)
+    assert verdicts(report) == verdicts(analyze(DEMO / "kubelet.log"))
+    assert any("is cut short" in note for note in report["notes"])
+
+
+def test_cut_json_gives_its_whole_objects():
+    text = (DEMO / "pods.json").read_text()
+    report = analyze("-", stdin=text[: text.index('"name": "thumbnailer"')])
+    assert {each["pod"] for each in report["findings"]} == {"nightly-report", "cart"}
+    assert any("cut short" in note for note in report["notes"])
+
+
+def test_an_odd_field_costs_no_other_pod():
+    pods = json.loads((DEMO / "pods.json").read_text())
+    pods["items"].insert(0, {"kind": "Pod", "metadata": [], "spec": {"containers": 5}, "status": "?"})
+    assert verdicts(analyze("-", stdin=json.dumps(pods))) == verdicts(analyze(DEMO / "pods.json"))
+
+
+def test_a_compression_bomb_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "EXPANSION_EXEMPT_BYTES", 4 << 20)
+    (path := tmp_path / "bomb").write_bytes(gzip.compress(gzip.compress(b"\n" * (64 << 20))))
+    assert "fold expansion" in run("analyze", path).stderr
+
+
+def test_nested_archives_are_read_up_to_the_limit(tmp_path):
+    data = KUBELET
+    for depth in range(limits.ARCHIVE_NESTING + 1):
+        data = (zipped if depth % 2 else tar)({"inner": data})
+        (path := tmp_path / f"{depth}").write_bytes(data)
+        result = run("analyze", path)
+        assert (
+            ("archives inside one another" in result.stderr)
+            == (depth == limits.ARCHIVE_NESTING)
+            == bool(result.exit_code)
+        )
+
+
+def test_an_encrypted_zip_says_so(tmp_path):
+    data = bytearray(zipped({"kubelet.log": KUBELET}))
+    data[data.index(b"PK\x01\x02") + 8] |= 1
+    (path := tmp_path / "a.zip").write_bytes(data)
+    assert "is encrypted" in run("analyze", path).stderr
+
+
+def test_links_and_odd_names_are_neither_followed_nor_written(tmp_path):
+    (folder := tmp_path / "in").mkdir()
+    with tarfile.open(folder / "a.tar", "w") as archive:
+        link = tarfile.TarInfo("dmesg.txt")
+        link.type, link.linkname = tarfile.SYMTYPE, str(DEMO / "dmesg.txt")
+        archive.addfile(link)
+        archive.add(DEMO / "kubelet.log", "../escaped.log")
+    (folder / "pods.json").symlink_to(DEMO / "pods.json")
+    assert verdicts(analyze(folder)) == verdicts(analyze(DEMO / "kubelet.log"))
+    assert [path.name for path in tmp_path.iterdir()] == ["in"]
+
+
+def test_a_short_fuzz_finds_no_crash_or_hang():
+    assert fuzz(seed=1, rounds=400) == []

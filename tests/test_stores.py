@@ -1,0 +1,157 @@
+"""The demo's journal and events, in the shape of each log store's export."""
+
+import csv
+import gzip
+import io
+import json
+from datetime import UTC, datetime
+
+import pytest
+from support import DEMO, LAB, analyze, verdicts
+
+JOURNAL = LAB / "demo" / "alt" / "journal-whole.json.gz"
+ENTRIES = [
+    (datetime.fromtimestamp(int(each["__REALTIME_TIMESTAMP"]) / 1e6, UTC), each["SYSLOG_IDENTIFIER"], each["MESSAGE"])
+    for each in map(json.loads, gzip.decompress(JOURNAL.read_bytes()).splitlines())
+    if isinstance(each["MESSAGE"], str) and "SYSLOG_IDENTIFIER" in each
+]
+EVENTS = json.loads((DEMO / "events.json").read_text())["items"]
+QUOTED = "Out of memory: Killed process 9999 (quoted) total-vm:4000kB, anon-rss:1000kB, file-rss:4kB"
+
+
+def as_lines(rows):
+    return "".join(json.dumps(row) + "\n" for row in rows)
+
+
+def as_csv(rows, delimiter=","):
+    writer = csv.DictWriter(text := io.StringIO(), rows[0], delimiter=delimiter)
+    writer.writeheader()
+    writer.writerows(rows)
+    return text.getvalue()
+
+
+def loki(at, unit, text):
+    return {"labels": {"hostname": "worker-1", "unit": unit}, "line": text, "timestamp": at.isoformat()}
+
+
+def insights(at, unit, text):
+    record = (
+        {"host": "worker-1", "ident": unit, "message": text}
+        if unit == "kernel"
+        else {"hostname": "worker-1", "systemd_unit": f"{unit}.service", "message": text}
+    )
+    return {"@timestamp": f"{at:%F %T.%f}"[:-3], "@message": json.dumps(record)}
+
+
+def cloudwatch(rows, **more):
+    return json.dumps(
+        {
+            "results": [[{"field": key, "value": value} for key, value in row.items()] for row in rows],
+            "status": "Complete",
+            **more,
+        },
+        indent=4,
+    )
+
+
+def google(at, unit, text):
+    payload = {"MESSAGE": text, "SYSLOG_IDENTIFIER": unit}
+    return {
+        "insertId": "a",
+        "jsonPayload": payload,
+        "resource": {"type": "k8s_node", "labels": {"node_name": "worker-1"}},
+        "timestamp": at.isoformat(),
+    }
+
+
+def elastic(entries, **total):
+    hits = [
+        {"_source": {"@timestamp": at.isoformat(), "HOSTNAME": "worker-1", "SYSLOG_IDENTIFIER": unit, "MESSAGE": text}}
+        for at, unit, text in entries
+    ]
+    return json.dumps({"hits": {"total": total or {"value": len(hits), "relation": "eq"}, "hits": hits}})
+
+
+def azure(event):
+    about = event["involvedObject"]
+    return {
+        "TimeGenerated": event["lastTimestamp"], "Computer": "collector", "ObjectKind": about["kind"], "Namespace": about.get("namespace", ""), "Name": about["name"],
+        "Reason": event["reason"], "Message": event.get("message", ""), "FirstSeen": event["firstTimestamp"], "LastSeen": event["lastTimestamp"],
+        "Count": event.get("count", 1), "KubeEventType": event["type"],
+    }  # fmt: skip
+
+
+LOG_SHAPES = {
+    "logcli jsonl": lambda entries: as_lines(loki(*each) for each in entries),
+    "logcli default": lambda entries: "".join(f'{at.isoformat()} {{hostname="worker-1"}} {text}\n' for at, _, text in entries),
+    "loki api": lambda entries: json.dumps({"data": {"result": [
+        {"stream": {"hostname": "worker-1", "unit": name}, "values": [[f"{at.timestamp() * 1e6:.0f}000", text] for at, unit, text in entries if unit == name]}
+        for name in ("kernel", "kubelet", "containerd")
+    ]}}),
+    "cloudwatch": lambda entries: cloudwatch(insights(*each) for each in entries),
+    "cloudwatch csv": lambda entries: as_csv([insights(*each) for each in entries]),
+    "google": lambda entries: json.dumps([google(*each) for each in entries], indent=2),
+    "google csv": lambda entries: as_csv([
+        {"timestamp": at.isoformat(), "resource.labels.node_name": "worker-1", "jsonPayload.SYSLOG_IDENTIFIER": unit, "jsonPayload.MESSAGE": text} for at, unit, text in entries
+    ], ";"),
+    "elasticsearch": elastic,
+}  # fmt: skip
+EVENT_SHAPES = {
+    "event exporter": lambda events: as_lines(
+        {"clusterName": "a", **{key: each[key] for key in each if key not in ("kind", "apiVersion")}} for each in events
+    ),
+    "google": lambda events: json.dumps([{"jsonPayload": each} for each in events], indent=2),
+    "loki": lambda events: as_lines(
+        {"labels": {"app": "events"}, "line": json.dumps(each), "timestamp": "2027-01-02T04:47:00Z"} for each in events
+    ),
+    "azure json": lambda events: json.dumps([azure(each) for each in events], indent=2),
+    "azure csv": lambda events: as_csv([azure(each) for each in events]),
+}
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["oldest first", "newest first"])
+@pytest.mark.parametrize("shape", LOG_SHAPES)
+def test_log_export_gives_the_journals_findings(shape, order):
+    report = analyze("-", stdin=LOG_SHAPES[shape](ENTRIES[::order]))
+    assert verdicts(report, "pod", "node") == verdicts(analyze(JOURNAL), "pod", "node")
+    assert all(each["time"].startswith("2027-01-02T04:4") for each in report["findings"])
+
+
+@pytest.mark.parametrize("shape", EVENT_SHAPES)
+def test_event_export_gives_the_events_findings(shape):
+    def causes(report):
+        return sorted(
+            (each["kind"], each["cause"], each["pod"] or each["node"], each["time"], each["facts"].get("usage_bytes"))
+            for each in report["findings"]
+        )
+
+    assert causes(analyze("-", stdin=EVENT_SHAPES[shape](EVENTS[::-1]))) == causes(analyze(DEMO / "events.json"))
+
+
+def test_a_pods_output_in_a_store_is_not_node_evidence():
+    pod = {"log": QUOTED, "kubernetes": {"pod_name": "a"}}
+    for text in (
+        cloudwatch(
+            [
+                *(insights(*each) for each in ENTRIES),
+                {"@timestamp": "2027-01-02 04:47:00.000", "@message": json.dumps(pod)},
+            ]
+        ),
+        elastic(ENTRIES).replace('"hits": [', f'"hits": [{json.dumps({"_source": pod})}, '),
+    ):
+        assert verdicts(analyze("-", stdin=text)) == verdicts(analyze(JOURNAL))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        cloudwatch((insights(*each) for each in ENTRIES), statistics={"recordsMatched": 50_000.0}),
+        cloudwatch((insights(*each) for each in ENTRIES), status="Running"),
+        elastic(ENTRIES[-1000:], value=1000, relation="gte"),
+        as_lines(loki(*each) for each in ENTRIES[-30:]),
+        as_csv([insights(*each) for each in ENTRIES[-1000:]]),
+    ],
+    ids=["matched more", "still running", "stopped counting", "logcli's default", "csv"],
+)
+def test_an_export_that_hit_its_limit_is_noted(text):
+    assert any("incidents may be missing" in note for note in analyze("-", stdin=text)["notes"])

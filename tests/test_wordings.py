@@ -1,0 +1,40 @@
+"""Every wording against its own sample."""
+
+import pytest
+from support import analyze
+
+from parsers import kernel, notices, scan
+
+LOGGED = (*scan.WORDINGS, *kernel.BODY)
+
+
+def _name(wording):
+    return wording.needle.strip()[:30]
+
+
+@pytest.mark.parametrize("wording", [*LOGGED, *notices.NOTICES], ids=_name)
+def test_sample_gives_its_fields(wording):
+    fields, span = wording.read(wording.sample)
+    assert span in wording.sample
+    assert {name: fields.get(name) for name in wording.gives} == wording.gives
+
+
+@pytest.mark.parametrize("wording", LOGGED, ids=_name)
+def test_scan_finds_the_sample_and_no_other_wording_takes_it(wording):
+    text = f"\n{wording.sample}\n" if wording in scan.WORDINGS else f"\n[1.000000] {wording.sample}\n"
+    chunk = next(scan.scanned(iter([text.replace("--\n", "--\r\n" if "\r" in wording.needle else "--\n").encode()])))
+    found = {each for _, index in chunk.hits + scan.report_bodies(chunk) for each in scan.NEEDLES[index].wordings}
+    assert wording in found
+    winner = next(each for each in LOGGED if each in found and each.read(wording.sample))
+    assert winner.read(wording.sample)[0]["kind"] == wording.read(wording.sample)[0]["kind"]
+
+
+@pytest.mark.parametrize("wording", notices.NOTICES, ids=_name)
+def test_no_other_notice_takes_the_sample(wording):
+    assert notices.read_notice(None, wording.sample)[0] == wording.read(wording.sample)[0]
+
+
+def test_an_unknown_wording_is_counted_and_shown():
+    line = 'I0501 10:00:00.000100 9 eviction_manager.go:1] "Eviction manager: pod was shown the door" pod="shop/web"\n'
+    notes = analyze("-", stdin=line * 2)["notes"]
+    assert any("2 line(s)" in note and "pod was shown the door" in note for note in notes)
