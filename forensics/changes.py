@@ -21,7 +21,8 @@ _DURATION_KEYS = [
 ]  # fmt: skip
 _AMOUNT_KEYS = ["kubeReserved.memory", "systemReserved.memory"]
 _SWITCH_KEYS = ["mergeDefaultEvictionSettings", "singleProcessOOMKill"]
-KEYS = [HIGH, LOW, *_THRESHOLD_KEYS, *_DURATION_KEYS, *_AMOUNT_KEYS, *_SWITCH_KEYS]
+_SECONDS_KEY = "evictionMaxPodGracePeriod"
+KEYS = [HIGH, LOW, _SECONDS_KEY, *_THRESHOLD_KEYS, *_DURATION_KEYS, *_AMOUNT_KEYS, *_SWITCH_KEYS]
 _FIELDS = ["priority", "requests.memory", "limits.memory"]
 
 
@@ -70,6 +71,8 @@ def _check_setting(key: str, value: str, changes: Changes) -> None:
             )
     elif key in _DURATION_KEYS and (duration_s(value) is None or re.search("[dy]", value)):
         raise RefusedError(f"the kubelet would refuse {key}={value}: it must be a duration in h, m or s, such as 12h")
+    elif key == _SECONDS_KEY and integer(value) is None:
+        raise RefusedError(f"the kubelet would refuse {key}={value}: it must be a whole number of seconds")
     elif key in _AMOUNT_KEYS and quantity(value) is None:
         raise RefusedError(f"the kubelet would refuse {key}={value}: it must be a quantity such as 500Mi")
     elif key in _SWITCH_KEYS and value not in ("true", "false"):

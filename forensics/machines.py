@@ -16,7 +16,9 @@ _UNNAMED = "?"
 
 
 def folder_of(source: str) -> str:
-    return source[: max(source.rfind("/"), source.rfind("!")) + 1]
+    """Return the folder or archive that holds a file. A drop-in belongs with the file that it extends."""
+    folder = source[: max(source.rfind("/"), source.rfind("!")) + 1]
+    return folder_of(folder[:-1]) if folder.endswith(".d/") else folder
 
 
 def node_name(machine: str | None) -> str | None:

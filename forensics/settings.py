@@ -22,6 +22,8 @@ _DEFAULTS = {
     "evictionPressureTransitionPeriod": "5m",
 }
 
+_ZERO_IS_UNSET = ("imageMinimumGCAge", "evictionPressureTransitionPeriod")  # kubeadm writes 0s for both.
+
 
 class Value(NamedTuple):
     text: str
@@ -99,7 +101,8 @@ def effective(rows: Iterable[Setting], minor: int | None) -> Settings:
         # A drop-in merges into a map. Every other source replaces it whole.
         if row.key in MAPS and row.via != "drop-in":
             settings.replace_map(row.key)
-        if row.key != "kind" or row.via != "drop-in":
+        is_unset = row.key in _ZERO_IS_UNSET and row.via in ("file", "drop-in") and duration_s(row.value) == 0
+        if not is_unset and (row.key != "kind" or row.via != "drop-in"):
             settings.values[row.key] = Value(row.value, row.via, row.origin)
     if settings.is_whole:
         settings.fill_defaults()

@@ -163,7 +163,8 @@ class LogReader:
             if needle.is_watched or needle.is_document_sign:
                 self._bare_lines.add(number)
         if needle.wordings or needle.is_watched:
-            is_single = self.framing or data[stop + 1 : stop + 4] == raw[:3] or not needle.may_wrap
+            next_starts_alike = data[stop + 1 : stop + 4] == raw[:3] and raw[1:2] not in b" \t>"
+            is_single = self.framing or next_starts_alike or not needle.may_wrap
             if entry.delta_us is not None and (minutes := _MINUTE.findall(data, max(0, start - 65536), start)):
                 entry.stamp = unwrap(f"[{minutes[-1].decode()}] ").stamp
             self._read_entry(entry, [] if is_single else self._following(data, stop), needle, number, line)

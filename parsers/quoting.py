@@ -23,7 +23,7 @@ def read_wrapped(read: Callable[[str], Reading | None], first: str, following: S
     """
     best = read(first)
     parts = [part.strip() for part in following[:WRAPPED_LINES]]
-    split_number = bool(parts) and first[-1:].isdigit() and bool(_REST_OF_A_NUMBER.match(following[0]))
+    split_number = bool(parts) and first[-1:].isdigit() and bool(_REST_OF_A_NUMBER.match(parts[0]))
 
     def score(reading: Reading | None) -> tuple[int, int]:
         if not reading:

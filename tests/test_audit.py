@@ -108,7 +108,11 @@ def test_forecast_gives_the_order_in_percent_and_bytes():
 
 def test_forecast_names_who_goes_first():
     (node,) = document("audit", CAPTURES["oom-cgroup-v1"])["nodes"]
-    assert node["first_oom_killed"][0].startswith("etl/load: oom_score_adj 9")
+    assert [each.partition(",")[0] for each in node["first_oom_killed"]] == [
+        "web/php: oom_score_adj 999",
+        "etl/load: oom_score_adj 999",
+        "web/api: oom_score_adj 935",
+    ]
     assert {each.partition(":")[0] for each in node["first_evicted"]} == {"etl/load", "web/api", "web/php"}
 
 

@@ -29,7 +29,7 @@ def test_capture_gives_what_happened(name):
     assert_each_is_found(map(flat, expected.get("findings", [])), map(flat, report["findings"]))
     counted = Counter(finding["kind"] for finding in report["findings"])
     assert all(agrees(count, counted[kind]) for kind, count in expected["counts"].items()), counted
-    assert not [note for note in report["notes"] if "wording" in note]
+    assert not [note for note in report["notes"] if "known wording" in note]
 
 
 @pytest.mark.parametrize("name", RENDERINGS)

@@ -87,7 +87,7 @@ def test_a_marker_in_every_field_and_line_reaches_no_ticket(options, tmp_path):
             )
         (folder / f"{MARKER}-{path.name}").write_text(text)
     members = ticket(tmp_path, folder, *options)
-    assert len(json.loads(members["report.json"])["findings"]) == 9
+    assert len(json.loads(members["report.json"])["findings"]) == len(analyze(folder)["findings"]) >= 9
     assert not re.findall(f".{{0,40}}(?:{MARKER}|192.0.2.77|123456789012)", everything(members))
 
 

@@ -134,9 +134,8 @@ def _defaults_dropped(node: Node) -> Iterator[Trap]:
             f"evictionHard omits {listed(dropped, 5)}. Setting one signal drops the defaults of all others, so"
             f" nothing guards {'them' if len(dropped) > 1 else 'it'}.",
             advice,
-            node.settings.origins(
-                *(f"evictionHard.{signal}" for signal in node.settings.entries("evictionHard")), "evictionHard"
-            )[:2],
+            node.settings.origins(*(f"evictionHard.{signal}" for signal in node.settings.entries("evictionHard")))[:2]
+            or node.settings.origins("evictionHard"),
         )
 
 

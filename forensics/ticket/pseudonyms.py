@@ -103,6 +103,8 @@ class Pseudonyms:
         def part(found: re.Match[str]) -> str:
             if found[2]:
                 return f"{found[1] or ''}{self.id(found[2])}"
+            if re.fullmatch(r"pod[xX]*", found[0]):  # Its id was masked already.
+                return "podx"
             return (
                 found[0]
                 if found[0] in _CGROUP_WORDS or self._keeps("unit", real or "")
