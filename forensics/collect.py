@@ -9,6 +9,7 @@ import socket
 import subprocess
 import tarfile
 import tempfile
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
@@ -25,7 +26,13 @@ FORMAT_VERSION = 1
 
 _TIMEOUT_S = 600
 _NODES_AT_ONCE = 8
+_REPEATS_SHOWN = 3
+_NO_ANSWER = re.compile(
+    r"dial (?:tcp|udp)|: lookup |trying to reach service|address not allowed|no preferred addresses"
+    r"|Unable to connect|was refused|timed out|Client\.Timeout|\(Timeout\)|deadline exceeded|kubectl is not installed"
+)
 _PROXY = "get on nodes/proxy, a grant that also allows running commands in containers"
+_ON_THE_NODE = "or run `collect --local` on the node"
 _UNITS = (
     "kubelet",
     "containerd",
@@ -66,6 +73,16 @@ class Item(NamedTuple):
     commands: list[list[str]]
     needs: str
     strip: Callable[[IO[bytes]], Iterable[bytes]]
+    node: str | None = None
+    may_be_empty: bool = False
+
+
+class Result(NamedTuple):
+    """An item, the temporary file that holds it, and what kept it from being whole."""
+
+    item: Item
+    path: str | None
+    reason: str | None
 
 
 def start_time(age_s: float | None, typed: Callable[[], str | None]) -> datetime:
@@ -99,27 +116,30 @@ def _api_items(plan: Plan) -> list[Item]:
 
 
 def _node_items(plan: Plan, node: str) -> list[Item]:
-    def raw(*paths: str) -> list[list[str]]:
-        return [_kubectl(plan, "--raw", f"/api/v1/nodes/{quote(node, safe='')}/proxy/{path}") for path in paths]
+    escaped, since = quote(node, safe=""), plan.since.strftime("%Y-%m-%dT%H:%M:%SZ")
 
-    folder, since = f"nodes/{quote(node, safe='')}", plan.since.strftime("%Y-%m-%dT%H:%M:%SZ")
-    query = f"enableSystemLogQuery on the kubelet and {_PROXY}; or run `collect --local` on the node"
+    def item(name: str, paths: list[str], needs: str, strip: Callable[[IO[bytes]], Iterable[bytes]]) -> Item:
+        tries = [_kubectl(plan, "--raw", f"/api/v1/nodes/{escaped}/proxy/{path}") for path in paths]
+        return Item(f"nodes/{escaped}/{name}", tries, needs, strip, node)
+
+    def journal(name: str, *units: str) -> Item:
+        needs = f"enableSystemLogQuery on the kubelet and a journal that covers --since; {_ON_THE_NODE}"
+        return item(name, [f"logs/?query={unit}&sinceTime={since}" for unit in units], needs, stripping.node_lines)
+
     return [
-        Item(f"{folder}/configz.json", raw("configz"), _PROXY, stripping.api_objects),
-        Item(f"{folder}/stats-summary.json", raw("stats/summary"), _PROXY, stripping.api_objects),
-        Item(
-            f"{folder}/journal/kubelet.log", raw(f"logs/?query=kubelet&sinceTime={since}"), query, stripping.node_lines
+        item(
+            "configz.json",
+            ["configz"],
+            f"enableDebuggingHandlers on the kubelet; {_ON_THE_NODE}",
+            stripping.api_objects,
         ),
-        Item(
-            f"{folder}/journal/runtime.log",
-            raw(*(f"logs/?query={unit}&sinceTime={since}" for unit in ("containerd", "crio"))),
-            query,
-            stripping.node_lines,
-        ),
-        Item(
-            f"{folder}/kernel.log",
-            raw("logs/kern.log", "logs/messages", "logs/syslog"),
-            f"a syslog file on the node and {_PROXY}; or run `collect --local` there",
+        item("stats-summary.json", ["stats/summary"], "a kubelet that reaches its runtime", stripping.api_objects),
+        journal("journal/kubelet.log", "kubelet"),
+        journal("journal/runtime.log", "containerd", "crio"),
+        item(
+            "kernel.log",
+            ["logs/kern.log", "logs/messages", "logs/syslog"],
+            f"kern.log, messages or syslog in the node's /var/log; {_ON_THE_NODE}",
             stripping.node_lines,
         ),
     ]
@@ -131,9 +151,9 @@ def _local_items(plan: Plan) -> list[Item]:
         "--no-pager",
         "--quiet",
         "--output=short-iso-precise",
-        f"--since=@{plan.since.timestamp():.0f}",
+        f"--since=@{max(0, int(plan.since.timestamp()))}",
     ]
-    journal_access = "root or the systemd-journal group"
+    journal_access = "root or the systemd-journal group, and a journal that covers --since"
     files = [
         path
         for path in (*_SETTINGS_FILES, *(path for pattern in _DROP_INS for path in sorted(glob.glob(pattern))))
@@ -144,7 +164,12 @@ def _local_items(plan: Plan) -> list[Item]:
         Item("kernel.log", [[*journal, "_TRANSPORT=kernel"]], journal_access, stripping.node_lines),
         Item("dmesg.txt", [["dmesg"]], "root", stripping.node_lines),
         *(
-            Item(f"settings{path}", [["cat", path]], "root", stripping.kubelet_config)
+            Item(
+                f"settings{path}",
+                [["cat", path]],
+                "root and a kubelet that keeps its settings there",
+                stripping.kubelet_config,
+            )
             for path in files or _SETTINGS_FILES[:1]
         ),
         Item(
@@ -152,6 +177,7 @@ def _local_items(plan: Plan) -> list[Item]:
             [["ps", "-ww", "-o", "args=", "-C", "kubelet"]],
             "a running kubelet",
             stripping.kubelet_flags,
+            may_be_empty=True,  # Most kubelets take every setting from their file.
         ),
         Item(
             "df.txt",
@@ -165,7 +191,7 @@ def _local_items(plan: Plan) -> list[Item]:
 
 def commands(plan: Plan) -> Iterator[str]:
     """Yield what `collect` would run. Without --node, NODE stands for each node that the cluster lists."""
-    nodes = [item for node in plan.nodes or ("NODE",) for item in _node_items(plan, node)]
+    nodes = [item for node in dict.fromkeys(plan.nodes or ["NODE"]) for item in _node_items(plan, node)]
     for item in _local_items(plan) if plan.local else [*_api_items(plan), *nodes]:
         yield " || ".join(map(shlex.join, item.commands))
 
@@ -188,58 +214,102 @@ def _run(command: list[str], item: Item, kept: IO[bytes]) -> str | None:
             return "it timed out" if isinstance(error, subprocess.TimeoutExpired) else str(error)
         if done.returncode:
             said = done.stderr.decode(errors="replace").strip().splitlines()
-            return said[-1][:300] if said else f"{command[0]} exited {done.returncode}"
+            return said[-1][:300].removeprefix("error: ") if said else f"{command[0]} exited {done.returncode}"
         output.seek(0)
         # With log queries switched off, the kubelet answers with a listing of /var/log.
         if re.match(rb"\s*<(?:pre|!doctype|html)", output.read(64), re.IGNORECASE):
-            return "the kubelet does not answer log queries"
+            is_query = "?query=" in command[-1]
+            return "the kubelet does not answer log queries" if is_query else "the answer was a web page"
         output.seek(0)
         kept.writelines(item.strip(output))
-    return None if kept.tell() else "it was empty"
+    return None if kept.tell() or item.may_be_empty else "it was empty"
 
 
-def _fetch(items: list[Item], folder: str) -> list[tuple[Item, str | None, str | None]]:
-    """Return each item with its temporary file, and what kept it from being whole."""
-    results: list[tuple[Item, str | None, str | None]] = []
-    unreachable = None
-    for item in items:
-        reasons = [unreachable] if unreachable else []
-        with tempfile.NamedTemporaryFile(dir=folder, delete=False) as kept:
-            for command in item.commands if not unreachable else ():
-                if not (reason := _run(command, item, kept)):
-                    break
-                reasons.append(reason)
-            is_kept = kept.tell() > 0
-        is_partial = is_kept and bool(reasons) and "--all-namespaces" in item.commands[0]
-        results.append(
-            (
-                item,
-                kept.name if is_kept else None,
-                f"other namespaces: {reasons[0]}" if is_partial else None if is_kept else reasons[0],
-            )
-        )
-        if (
-            not is_kept
-            and re.search("dial tcp|timed out|[Tt]imeout|was refused|Unable to connect|not installed", reasons[0])
-            and item.commands[0][0] == "kubectl"
-        ):
-            unreachable = reasons[0]
+def _fetch_one(item: Item, folder: str) -> Result:
+    reasons = []
+    with tempfile.NamedTemporaryFile(dir=folder, delete=False) as kept:
+        for command in item.commands:
+            if not (reason := _run(command, item, kept)):
+                break
+            reasons.append(reason)
+        if not kept.tell():
+            return Result(item, None, reasons[0] if reasons else None)
+    is_partial = reasons and "--all-namespaces" in item.commands[0]
+    return Result(item, kept.name, f"other namespaces: {reasons[0]}" if is_partial else None)
+
+
+def _fetch(items: list[Item], folder: str) -> list[Result]:
+    """Fetch one server's items. If the first gets no answer, do not wait as long again for each of the rest."""
+    first = _fetch_one(items[0], folder)
+    if first.reason and _NO_ANSWER.search(first.reason):
+        return [Result(item, None, first.reason) for item in items]
+    return [first, *(_fetch_one(item, folder) for item in items[1:])]
+
+
+def _listed_nodes(results: list[Result]) -> list[str]:
+    """Return the nodes that the cluster lists, or else those that its pods run on."""
+    paths = {result.item.name: result.path for result in results}
+    for name, part, key in (("nodes.json", "metadata", "name"), ("pods.json", "spec", "nodeName")):
+        if path := paths[name]:
+            with open(path, "rb") as file:
+                listed = branches(decode_json(file.read()), "items")
+            return sorted({node for each in listed if (node := text(branch(each, part), key))})
+    return []
+
+
+def _gather(plan: Plan, folder: str) -> list[Result]:
+    if plan.local:
+        return [_fetch_one(item, folder) for item in _local_items(plan)]
+    results = _fetch(_api_items(plan), folder)
+    reasons = {result.reason for result in results}
+    if len(reasons) == 1 and (reason := reasons.pop()):  # No kubectl, no server or no login: nodes would fare the same.
+        raise NothingCollectedError(f"Nothing could be collected: {_sentence(reason)}")
+    nodes = dict.fromkeys(plan.nodes or _listed_nodes(results))
+    pool = ThreadPoolExecutor(_NODES_AT_ONCE)
+    try:
+        for fetched in pool.map(lambda node: _fetch(_node_items(plan, node), folder), nodes):
+            results += fetched
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
     return results
 
 
-def _listed_nodes(results: list[tuple[Item, str | None, str | None]]) -> list[str]:
-    """Return the nodes that the cluster lists, or else those that its pods run on."""
-    for name, part, key in (("nodes.json", "metadata", "name"), ("pods.json", "spec", "nodeName")):
-        for path in (path for item, path, _ in results if item.name == name and path):
-            with open(path, "rb") as file:
-                return sorted(
-                    {
-                        node
-                        for each in branches(decode_json(file.read()), "items")
-                        if (node := text(branch(each, part), key))
-                    }
-                )
-    return []
+def _sentence(reason: str) -> str:
+    return reason if reason.endswith((".", "?")) else f"{reason}."
+
+
+def _needs(item: Item, reason: str) -> str:
+    """Name a permission only where one was refused, so that nobody grants nodes/proxy to mend a network."""
+    if not item.node:
+        is_kubectl = item.commands[0][0] == "kubectl"
+        return "an API server that answers" if is_kubectl and "(Forbidden)" not in reason else item.needs
+    if "(Forbidden)" in reason:
+        return _PROXY
+    if _NO_ANSWER.search(reason):
+        return f"a kubelet that the API server can reach; {_ON_THE_NODE}"
+    if re.search(r"\(Unauthorized\)|must be logged in", reason):
+        return f"a kubelet that accepts the API server's certificate; {_ON_THE_NODE}"
+    return "the name of a node in this cluster" if f'nodes "{item.node}" not found' in reason else item.needs
+
+
+def _gap(item: Item, reason: str) -> str:
+    return f"{item.name}: {_sentence(reason)} It needs {_needs(item, reason)}."
+
+
+def _folded_gaps(results: list[Result]) -> Iterator[str]:
+    """Yield the gaps for a terminal, where what hundreds of nodes lack alike must not bury the rest."""
+    alike = defaultdict(list)
+    for item, _, reason in results:
+        if reason:
+            alike[item.name.split("/", 2)[2] if item.node else item.name, _needs(item, reason)].append(
+                _gap(item, reason)
+            )
+    for (name, _), gaps in alike.items():
+        if len(gaps) <= _REPEATS_SHOWN:
+            yield from gaps
+        else:
+            yield gaps[0]
+            yield f"{name} of {len(gaps) - 1} more nodes, which need the same."
 
 
 def _about_this_machine() -> dict[str, object]:
@@ -253,37 +323,28 @@ def _about_this_machine() -> dict[str, object]:
 
 def collect(plan: Plan, path: str, say: Callable[[str], None]) -> None:
     with tempfile.TemporaryDirectory(prefix="kube-inquest-") as folder, written_whole(path, 0o600) as file:
-        results = _fetch(_local_items(plan) if plan.local else _api_items(plan), folder)
-        nodes = () if plan.local else plan.nodes or _listed_nodes(results)
-        pool = ThreadPoolExecutor(_NODES_AT_ONCE)
-        try:
-            for fetched in pool.map(lambda node: _fetch(_node_items(plan, node), folder), nodes):
-                results += fetched
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
-        missing = [
-            f"{item.name}: {reason.rstrip('.')}. It needs {item.needs}." for item, _, reason in results if reason
-        ]
+        results = _gather(plan, folder)
         kept = {item.name: temporary for item, temporary, _ in results if temporary}
         if not kept:
-            raise NothingCollectedError("\n  ".join(["Nothing could be collected.", *missing]))
+            raise NothingCollectedError("\n  ".join(["Nothing could be collected.", *_folded_gaps(results)]))
         now = datetime.now(UTC)
         record = {
             "kube_inquest_bundle": FORMAT_VERSION,
             "collected_at": now.isoformat(timespec="seconds"),
             "since": plan.since.isoformat(timespec="seconds"),
             **(_about_this_machine() if plan.local else {}),
-            "not_collected": [{"missing": line} for line in missing],
+            "not_collected": [{"missing": _gap(item, reason)} for item, _, reason in results if reason],
         }
         with tarfile.open(fileobj=file, mode="w:gz", compresslevel=4) as archive:
             _add(archive, "collection.json", io.BytesIO(to_json(record)), now)
             for name, temporary in kept.items():
                 with open(temporary, "rb") as content:
                     _add(archive, name, content, now)
-    for line in missing:
+    for line in _folded_gaps(results):
         say(f"Not collected: {line}")
+    asked = sum(bool(result.path or result.reason) for result in results)
     say(
-        f"Wrote {path} with {len(kept)} of {len(results)} items. It keeps real names; `kube-inquest ticket` makes one"
+        f"Wrote {path} with {len(kept)} of {asked} items. It keeps real names; `kube-inquest ticket` makes one"
         " to share."
     )
 

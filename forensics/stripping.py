@@ -10,12 +10,17 @@ from parsers import settings
 from parsers.envelopes import speaker, unwrap
 from parsers.records import decode_json
 
-_DROPPED_KEYS = frozenset({"command", "args", "httpHeaders", "managedFields", "staticPodURLHeader", "lifecycle"})
+_DROPPED_KEYS = frozenset({
+    "command", "args", "httpHeaders", "lifecycle", "volumeAttributes", "flexVolume", "managedFields",
+    "staticPodURLHeader",
+})  # fmt: skip
 _KEPT_ANNOTATIONS = re.compile(r"kubernetes\.io/config\.(?:mirror|hash|source)|starved_resource|offending_\w+")
 # When a start or a probe fails, the kubelet and the runtime log the container's spec or its command.
 _SPEC = re.compile(
     r"&?(?:v1\.)?Container\{.*|(?<=ExecSync for ).*|\bRegistry:\{.*"
     r'|\b(?:Env|Args|Command|execCommand|cmd|command|cmdline)\\?"?[:= ](?=[\["\\]).*'
+    r"|\bcommand '.*|(?<=probeResult=\"failure\" )output=.*|(?<=probeResult=failure )output=.*"
+    r"|\b(?:argc=\d+ a0|proctitle)=.*"  # Without auditd, the kernel's log takes the audit records of each execve.
 )
 _POD_AT_THE_END = re.compile(r' pod="[\w./-]+" podUID="?[\w-]+"?$')
 
