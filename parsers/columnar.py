@@ -1,6 +1,7 @@
 """The frames as Polars DataFrames. Each schema derives from its record type, so the two cannot drift apart."""
 
 import io
+import signal
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -10,6 +11,10 @@ import polars as pl
 from msgspec import inspect
 
 from parsers.frames import Frames
+
+# Importing Polars makes system calls restart after SIGINT, so that Ctrl-C would no longer end a blocked read.
+if hasattr(signal, "siginterrupt"):
+    signal.siginterrupt(signal.SIGINT, True)
 
 ROW_TYPES: dict[str, Any] = {field.name: field.type.__args__[0] for field in msgspec.structs.fields(Frames)}
 _SCALARS = {inspect.IntType: pl.Int64, inspect.BoolType: pl.Boolean, inspect.FloatType: pl.Float64}

@@ -28,6 +28,10 @@ _HOW_TO_COLLECT = """Collect usable evidence with `kube-inquest collect --output
 
 
 def listed_inputs(paths: Sequence[str], output_file: str | None = None) -> list[Input]:
+    if any("://" in path for path in paths):
+        from parsers.remote import Url
+
+        paths = [Url(path) if "://" in path else path for path in paths]
     try:
         found = inputs(paths)
     except UnreadableError as error:
