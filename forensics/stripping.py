@@ -20,6 +20,7 @@ _SPEC = re.compile(
     r"&?(?:v1\.)?Container\{.*|(?<=ExecSync for ).*|\bRegistry:\{.*"
     r'|\b(?:Env|Args|Command|execCommand|cmd|command|cmdline)\\?"?[:= ](?=[\["\\]).*'
     r"|\bcommand '.*|(?<=probeResult=\"failure\" )output=.*|(?<=probeResult=failure )output=.*"
+    r"|(?<=FLAG: --storage-driver-password=).*|(?<=FLAG: --manifest-url-header=).*"
     r"|\b(?:argc=\d+ a0|proctitle)=.*"  # Without auditd, the kernel's log takes the audit records of each execve.
 )
 _POD_AT_THE_END = re.compile(r' pod="[\w./-]+" podUID="?[\w-]+"?$')

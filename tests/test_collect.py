@@ -405,6 +405,8 @@ def test_the_clock_and_the_format_are_recorded(node, tmp_path):
         'kubelet[1]: E0314 09:00:00.000000 1 remote_runtime.go:1] "ExecSync cmd from runtime service failed" cmd=["check","%s"]',
         'kubelet[1]: E0314 09:00:00.000000 1 handlers.go:1] "Exec lifecycle hook for Container in Pod failed" err="command \'login %s\' exited with 1: "',
         'kubelet[1]: I0314 09:00:00.000000 1 prober.go:1] "Probe failed" probeType="Liveness" pod="shop/cart" probeResult="failure" output="%s"',
+        'kubelet[1]: I0314 09:00:00.000000 1 flags.go:64] FLAG: --storage-driver-password="%s"',
+        'kubelet[1]: I0314 09:00:00.000000 1 flags.go:64] FLAG: --manifest-url-header="Authorization:%s"',
         'kernel: audit: type=1309 audit(1773478800.000:7): argc=2 a0="login" a1="%s"',
         'earlyoom[1]: sending SIGTERM to process 7 uid 0 "java": badness 900, VmRSS 90 MiB, cmdline "java %s"',
     ],
