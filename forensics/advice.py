@@ -77,15 +77,10 @@ def _oom(finding: Finding) -> list[str]:
         ]
     if facts.get("dominant_memory") in ("kernel", "sock", "file"):
         return [f"Look at the {facts['dominant_memory']} memory, not the heap: it filled the {limit}limit."]
-    whose = (
-        "the pod's"
-        if finding.cause == "pod_limit" and not facts.get("limit_is_containers")
-        else f"container {finding.container}'s"
-        if finding.container
-        else "the container's"
-    )
+    is_pods = finding.cause == "pod_limit" and not facts.get("limit_is_containers")
+    whose = "the pod" if is_pods else f"container {finding.container}" if finding.container else "the container"
     return [
-        f"Demand exceeded {whose} {limit}limit by an unknown amount: raise the limit, or cap the heap below it.",
+        f"Demand exceeded the {limit}limit of {whose} by an unknown amount: raise the limit, or cap the heap below it.",
         *_leak_query(finding),
     ]
 

@@ -45,7 +45,7 @@ def summarise(findings: list[Finding]) -> str:
     if first.kind == "oom_kill":
         zero = ", yet exited 0" if many == 1 and first.facts.get("exit_code") == 0 else ""
         causes_named = (
-            "container limit" if all(each.facts.get("limit_is_containers") for each in findings) else causes_named
+            "its own memory limit" if all(each.facts.get("limit_is_containers") for each in findings) else causes_named
         )
         return (
             f"{sentence(owner(first))} had {'an OOM kill' if many == 1 else count(many, 'OOM kill')}"

@@ -47,6 +47,11 @@ class Fold(NamedTuple):
         )
         return list(dict.fromkeys([*special, *self.example.advice]))[:3]
 
+    def snippet_under(self, step: str) -> list[str]:
+        """Return the snippet's lines if this is the step that proposes its value."""
+        snippet = self.example.snippet
+        return snippet.split("\n") if snippet and f"at least {snippet.rpartition(' ')[2]}" in step else []
+
 
 def _spread(members: list[Finding]) -> str:
     if members[0].kind == "image_deletion":
@@ -54,9 +59,11 @@ def _spread(members: list[Finding]) -> str:
         return listed(list(dict.fromkeys(map(image_name, members))), 5) + (f"; {size(total)} in all" if total else "")
     pods = {(member.namespace, member.pod or member.pod_uid) for member in members if member.pod or member.pod_uid}
     nodes = {member.node for member in members if member.node}
-    where = " on ".join(count(len(names), noun) for names, noun in ((pods, "pod"), (nodes, "node")) if names)
+    where = "".join(
+        f" {at} {count(len(names), noun)}" for at, names, noun in (("in", pods, "pod"), ("on", nodes, "node")) if names
+    )
     restarts = max(member.facts.get("restart_count", 0) for member in members)
-    text = f"{'At least ' * (restarts > len(members))}{count(len(members), 'time')}{f' in {where}' if where else ''}"
+    text = f"{'At least ' * (restarts > len(members))}{count(len(members), 'time')}{where}"
     times = sorted(datetime.fromisoformat(member.time) for member in members if member.time)
     if (
         len(times) > 2

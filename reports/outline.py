@@ -6,7 +6,7 @@ from typing import NamedTuple
 from reports.charts import Chart, charts
 from reports.document import Finding, Incident, NodeInfo, Report
 from reports.folding import Fold, fold
-from reports.wording import KIND_NAMES, cause_name, listed, owner
+from reports.wording import KIND_NAMES, cause_name, in_natural_order, listed, owner
 
 MOST_CARDS = 150
 MOST_ROWS = 25
@@ -45,9 +45,9 @@ def _impact(findings: list[Finding]) -> list[Impact]:
         if finding.kind in ("oom_kill", "eviction", "kill"):
             groups[owner(finding)].append(finding)
     rows = []
-    for workload, members in sorted(groups.items(), key=lambda item: -len(item[1]))[:MOST_ROWS]:
+    for workload, members in sorted(groups.items(), key=lambda item: -len(item[1])):
         causes = Counter(f"{KIND_NAMES[each.kind]}: {cause_name(each.kind, each.cause)}" for each in members)
-        nodes = listed(sorted({each.node for each in members if each.node}), 2) or "unknown"
+        nodes = listed(sorted({each.node for each in members if each.node}, key=in_natural_order), 2) or "unknown"
         rows.append(Impact(workload, "; ".join(causes), len(members), nodes, members[0].id))
     return rows
 

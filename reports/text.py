@@ -58,6 +58,7 @@ class _Page:
         name = re.split(r"[/!]", cited.source)[-1][-24:]
         place = f"{name}:{cited.line}" if cited.line else name
         text = re.sub(r"([0-9a-f]{12})[0-9a-f]{52}", r"\1...", " ".join(printable(cited.text).split()))
+        text = re.sub(r'\\+"', '"', text)
         text = re.sub(r"^oom-kill:.*?(?=oom_memcg|global_oom)", "oom-kill:...,", text)
         text = re.sub(r"(?<=[= ])/\S+(/[^/\s,]+)(?=[, ]|$)", r"...\1", text)
         text = re.sub(r'^"([^"]{30})[^"]{20,}"', r'"\1..."', text)
@@ -91,8 +92,7 @@ def _block(page: _Page, group: Fold, digits: int, *, is_whole: bool, said: set[s
     said.update(steps)
     for at, step in enumerate(steps):
         page.field("" if at else "Next", step)
-    if is_whole and example.snippet:
-        page.lines += [f"{'':{_LABEL + 4}}{printable(line)}" for line in example.snippet.split("\n")]
+        page.lines += [f"{'':{_LABEL + 4}}{printable(line)}" for line in group.snippet_under(step)]
     for at, missing in enumerate(each for each in example.missing if is_whole or each.command not in said):
         said.add(missing.command)
         page.field("" if at else "To settle", f"{missing.what}:")

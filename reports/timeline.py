@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from reports.document import Finding, Report
-from reports.wording import KIND_NAMES, cause_name, clock, count, subject
+from reports.wording import KIND_NAMES, cause_name, clock, count, in_natural_order, subject
 
 _BINS = 80
 _MOST_LANES = 40
@@ -77,7 +77,7 @@ def timeline(report: Report) -> Timeline | None:
         if row.start and row.end:
             covered[row.node].append((left := place(_seconds(row.start)), round(place(_seconds(row.end)) - left, 2)))
     lanes = []
-    for node in sorted(sorted(by_node, key=lambda name: -len(by_node[name]))[:_MOST_LANES]):
+    for node in sorted(sorted(by_node, key=lambda name: -len(by_node[name]))[:_MOST_LANES], key=in_natural_order):
         bins: dict[tuple[str, int], list[tuple[Finding, tuple[float, float]]]] = defaultdict(list)
         for finding, extent in by_node[node]:
             bins[finding.kind, int(place(extent[0]) * _BINS / 100)].append((finding, extent))

@@ -145,3 +145,12 @@ def when(finding: Finding) -> str | None:
     if not written or written.endswith((" ago", " after boot")):
         return written and written.replace(" ago", " before collection")
     return f"{written} ({'zone' if finding.time_earliest else 'year or zone'} unknown)"
+
+
+def in_natural_order(name: str) -> str:
+    """Return a sort key that puts numbers in order.
+
+    >>> sorted(["worker-10", "worker-2"], key=in_natural_order)
+    ['worker-2', 'worker-10']
+    """
+    return re.sub(r"\d+", lambda found: found[0].zfill(12), name)

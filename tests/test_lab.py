@@ -66,3 +66,11 @@ def test_a_grep_of_the_kubelet_log_proves_no_absence():
     lines = (CAPTURES["evictions"] / "kubelet.log").read_text().splitlines(keepends=True)
     grepped = "".join(line for line in lines if "image" in line.lower())
     assert {each["cause"] for each in analyze("-", stdin=grepped)["findings"]} == {"undetermined"}
+
+
+def test_a_rate_limited_kill_does_not_send_the_user_for_a_report_that_was_never_printed():
+    unknown = [each for each in analyze(CAPTURES["oom-cgroup-v1"])["findings"] if each["cause"] == "undetermined"]
+    assert len(unknown) == 4
+    assert all("memory.failcnt" in each["missing"][0]["command"] for each in unknown)
+    alone = "[9.1] Memory cgroup out of memory: Killed process 7 (a) total-vm:9kB, anon-rss:8kB, file-rss:0kB\n"
+    assert "journalctl" in analyze("-", stdin=alone)["findings"][0]["missing"][0]["command"]

@@ -19,7 +19,7 @@ def test_text_fits_80_columns_except_for_commands(name):
     assert [
         line
         for line in lines
-        if len(line) > 80 and not line.strip().startswith(("journalctl", "kubectl", "container_memory"))
+        if len(line) > 80 and not line.strip().startswith(("journalctl", "kubectl", "grep", "container_memory"))
     ] == []
     assert "\x1b" not in "".join(lines)
 

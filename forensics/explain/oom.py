@@ -14,12 +14,14 @@ from forensics.occurrences.oom import FLAGGED, OomKill
 from forensics.occurrences.oom_dumps import Dump, victim_cgroup
 from forensics.occurrences.pressure import Episodes
 from parsers.frames import Channel, Kind
+from reports.document import Missing
 from reports.wording import duration, listed, sentence, size
 
 _CAUSE_OF_LEVEL = {
     "container": "container_limit", "pod": "pod_limit", "qos": "allocatable_limit", "kubepods": "allocatable_limit",
     "other": "other_cgroup_limit",
 }  # fmt: skip
+_COUNTERS = "grep -rE --include=memory.events.local --include=memory.failcnt '^(oom )?[1-9]' /sys/fs/cgroup"
 MEMORY_NAMES = {
     "anon": "process heaps and stacks", "shmem": "shared memory and tmpfs files", "file": "page cache",
     "kernel": "kernel memory", "sock": "socket buffers",
@@ -129,8 +131,8 @@ def _limit_summary(kill: OomKill, draft: Draft) -> str:
         return f"{sentence(draft.the_node)} ran out of memory, and {died}{within}. No container limit was the cause."
     if draft.cause == "allocatable_limit":
         return (
-            f"All pods on {draft.the_node} together reached their shared {limit}limit, and {died}{within}. Its own"
-            " limit was not the cause."
+            f"All pods on {draft.the_node} together reached their shared {limit}limit, and {died}{within}. No"
+            " container limit was the cause."
         )
     if draft.cause == "other_cgroup_limit":
         path = kill.exhausted.path if kill.exhausted else ""
@@ -255,6 +257,9 @@ def explain_oom(evidence: Evidence, episodes: Episodes, kill: OomKill) -> Explai
         bounds = evidence.first_seen(status) if not facts.get("main_process_killed") else None, evidence.when(status)  # type: ignore[assignment]
     if draft.cause == "undetermined":
         draft.missing = kernel_log(draft.node, bounds[0] or moment or bounds[1], bounds[1] or moment)
+        if any(each.was_rate_limited for each in kill.reports):
+            draft.detail("Report", "The kernel prints 10 reports in 5 s at most and skipped this one, so no log has it")
+            draft.missing = [Missing(f"Which cgroups hit their limits, on {draft.the_node} while they last", _COUNTERS)]
         summary = _undetermined_summary(evidence, kill, draft)
     else:
         summary = _userspace_summary(kill, draft) if draft.cause == "userspace_killer" else _limit_summary(kill, draft)

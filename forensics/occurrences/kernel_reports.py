@@ -1,6 +1,6 @@
 """Gather kernel lines into reports: one for each run of the OOM killer in each source."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -31,6 +31,7 @@ _PROVE_A_RUN = (
 )
 _QUIET_US = 15 * SECOND_US  # A slow console stretches a report, but never leaves it silent this long.
 _UNBROKEN_US = 2 * SECOND_US
+_BURST, _BURST_US = 10, 5 * SECOND_US  # The kernel's rate limit on whole reports.
 
 
 @dataclass(eq=False, slots=True)
@@ -42,6 +43,7 @@ class KernelReport:
     has_gap: bool = False  # Lines were left out after its table began.
     has_early_gap: bool = False
     is_group: bool = False
+    was_rate_limited: bool = False  # The kernel printed the kill alone.
 
     def first(self, *kinds: Kind) -> Message | None:
         for kind in kinds:
@@ -195,7 +197,18 @@ def _assemble(machine: str, lines: list[Message]) -> list[KernelReport]:
         report.timed = line if line.uptime_us is not None or line.stamp else report.timed
         if line.pid and kind is not Kind.OOM_TASK:
             by_pid[line.pid] = report
+    _mark_rate_limited(reports)
     return reports
+
+
+def _mark_rate_limited(reports: list[KernelReport]) -> None:
+    headers: deque[Message] = deque(maxlen=_BURST)
+    for report in reports:
+        if header := report.first(Kind.OOM_INVOKED):
+            headers.append(header)
+        elif len(headers) == _BURST and (death := report.first(*_DEATHS)) and Kind.OOM_SUMMARY not in report.lines:
+            step = _microseconds_between(headers[0], death)
+            report.was_rate_limited = step is not None and 0 <= step <= _BURST_US
 
 
 def _rejoin_group(reports: list[KernelReport], earlier: KernelReport, line: Message) -> KernelReport | None:
