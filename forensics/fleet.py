@@ -111,7 +111,7 @@ def _explaining(client: Any, address: str) -> Iterator[None]:
         if client.status != "running" or isinstance(error, OSError):
             raise FleetError(f"The connection to the cluster at {address} was lost.") from None
         raise FleetError(
-            f"The cluster at {address} failed ({_first_line(error)})."
+            f"The cluster at {address} failed ({_first_line(error).partition('. ')[0]})."
             " Do its scheduler and workers have this version of kube-inquest?"
         ) from None
 

@@ -128,9 +128,10 @@ class _RemoteFile(io.RawIOBase):
     def __init__(self, url: Url) -> None:
         self._url = url
         with _failing_plainly(url):
-            filesystem, path = _filesystem(url)
+            self._filesystem, path = _filesystem(url)  # Some close their files once nothing refers to them.
             # One plain GET serves any web server. Without a size, fsspec would first ask for it.
-            self._file = filesystem.open(path, "rb", **({"block_size": 0, "size": -1} if url.startswith(_WEB) else {}))
+            options = {"block_size": 0, "size": -1} if url.startswith(_WEB) else {}
+            self._file = self._filesystem.open(path, "rb", **options)
             self._ahead = self._file.read(1)  # Some filesystems only now find out that they cannot.
 
     def read(self, size: int = -1) -> bytes:

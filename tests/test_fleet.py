@@ -164,12 +164,7 @@ def s3(s3_port, packed, tmp_path_factory):
         "s3.port.iceberg": 0,
     }
     command = [weed, "-logtostderr", "server", "-s3", *(f"-{name}={value}" for name, value in flags.items())]
-    # A new master waits 15 s before it makes a second volume, and by default a bucket gets seven.
-    environment = os.environ | {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
-    with (
-        (folder / "log").open("wb") as log,
-        started(*command, cwd=folder, env=environment, stdout=log, stderr=log) as server,
-    ):
+    with (folder / "log").open("wb") as log, started(*command, cwd=folder, stdout=log, stderr=log) as server:
 
         def listens():
             assert server.poll() is None, (folder / "log").read_text()
@@ -179,6 +174,7 @@ def s3(s3_port, packed, tmp_path_factory):
         until(listens, "SeaweedFS")
         store = s3fs.S3FileSystem(skip_instance_cache=True)
         store.mkdir("evidence")
+        # The first write takes 15 s: a new master waits that long for volume servers to join.
         for prefix, files in (("demo", DEMO), ("packed", packed)):
             for file in files.iterdir():
                 store.pipe(f"evidence/{prefix}/{file.name}", file.read_bytes())
@@ -358,6 +354,11 @@ def test_s3_gives_the_findings_of_the_local_files(s3, where, url, files):
     report, local = analyze(f"s3://evidence/{url}", *where), analyze(*(DEMO / name for name in files))
     assert verdicts(report, "pod", "time") == verdicts(local, "pod", "time") != []
     assert [each["source"].startswith("s3://evidence/") for each in report["sources"]] == [True] * len(local["sources"])
+
+
+def test_a_chained_url_picks_members_of_a_zip(s3, where):
+    report = analyze("zip://*.log::s3://evidence/packed/demo.zip", *where)
+    assert verdicts(report) == verdicts(analyze(*DEMO.glob("*.log"))) != []
 
 
 def test_s3_gives_the_same_bytes(s3, cluster):
