@@ -18,11 +18,10 @@ from urllib.parse import quote
 
 from forensics import stripping
 from forensics.files import written_whole
+from parsers.bundles import COLLECTED_VERSION
 from parsers.records import decode_json
 from parsers.trees import branch, branches, text
 from reports.document import to_json
-
-FORMAT_VERSION = 1
 
 _TIMEOUT_S = 600
 _NODES_AT_ONCE = 8
@@ -329,7 +328,7 @@ def collect(plan: Plan, path: str, say: Callable[[str], None]) -> None:
             raise NothingCollectedError("\n  ".join(["Nothing could be collected.", *_folded_gaps(results)]))
         now = datetime.now(UTC)
         record = {
-            "kube_inquest_bundle": FORMAT_VERSION,
+            "kube_inquest_bundle": COLLECTED_VERSION,
             "collected_at": now.isoformat(timespec="seconds"),
             "since": plan.since.isoformat(timespec="seconds"),
             **(_about_this_machine() if plan.local else {}),

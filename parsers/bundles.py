@@ -4,6 +4,9 @@ import re
 from collections.abc import Iterator
 
 from parsers.frames import Context
+from parsers.limits import UnreadableError
+
+COLLECTED_VERSION = 1  # Of the bundles that `collect` writes.
 
 # Applications' logs may quote node lines, and the rest may hold credentials. Neither is opened.
 _NEVER_READ = re.compile(
@@ -84,6 +87,8 @@ def tells_context(name: str) -> bool:
 
 def context_in(name: str, content: str) -> Iterator[Context]:
     """Yield what one of a bundle's own small files says."""
+    if (version := re.search(r'"kube_inquest_bundle": *(\d{1,9})', content)) and int(version[1]) > COLLECTED_VERSION:
+        raise UnreadableError(f"is in format version {version[1]}; upgrade kube-inquest to read the whole bundle")
     for place, key, pattern in _FACTS:
         if where := place.match(name):
             values = re.findall(pattern, content)

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from parsers.settings import SIGNALS
 from parsers.trees import SHAPE, Tree, Word
 
 Line = tuple[int, str]
@@ -207,7 +208,9 @@ class _Builder:
     def add(self, key: _Key) -> None:
         for depth, each in enumerate(self.stack if not self.is_flat else ()):
             is_closed = each.opened_at is not None and key.indent <= each.opened_at
-            if depth and (is_closed or (each.keys_at is not None and key.indent < each.keys_at)):
+            # A signal has no other place to be, however unevenly it was typed.
+            is_outdented = each.keys_at is not None and key.indent < each.keys_at and key.name not in SIGNALS
+            if depth and (is_closed or is_outdented):
                 del self.stack[depth:]
                 break
         top = self.stack[-1]

@@ -156,11 +156,12 @@ class ObjectReader:
         return "nodes"
 
     def _settings(self, config: Tree, pointer: str, via: str) -> str:
-        for key, value, parsed in settings.config_values(config):
+        for key, value, parsed in (values := list(settings.config_values(config))):
             origin = self.cite(f"{pointer}/{key.replace('.', '/', 1)}", f"{key}: {value}", parsed)
             self.frames.settings.append(Setting(origin, key, value, via))
-        # Even a file that sets none of these shows that their defaults hold.
-        self.frames.settings.append(Setting(self.cite(pointer, "KubeletConfiguration"), "kind", "", via))
+        # A whole file shows that the defaults hold for what it omits. A fragment does not.
+        if not any(isinstance(parsed, Word) for parsed in (config.get("kind"), *(each for _, _, each in values))):
+            self.frames.settings.append(Setting(self.cite(pointer, "KubeletConfiguration"), "kind", "", via))
         return "configz" if via == "configz" else "kubelet config"
 
     def _statistics(self, tree: Tree, pointer: str) -> str:

@@ -131,7 +131,7 @@ class PasteReader:
                 ends = (
                     i
                     for i in range(at, len(block))
-                    if not re.match(rf"{indent}(?:[ #-]|[a-z]\w*:|$|\.\.\.)", block[i][1])
+                    if not re.match(rf"{indent}(?:[\s#-]|[a-z]\w*:|$|\.\.\.)", block[i][1])
                 )
                 end = next(ends, len(block))
             part = block[at : max(end, at + 1)]

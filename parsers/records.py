@@ -77,6 +77,12 @@ def record_stamp(value: Any) -> Stamp | None:
     return stamps.epoch(round(number * scale))
 
 
+def unreadable_time(record: Record) -> str | None:
+    """Return a row's time where it is in no known form, as when a spreadsheet has rewritten it."""
+    value = _first(_flatten(record), _TIME)
+    return value if isinstance(value, str) and "ObjectKind" not in record and not record_stamp(value) else None
+
+
 def _klog_value(value: Any) -> str:
     if isinstance(value, dict) and "name" in value and set(value) <= {"name", "namespace"}:
         value = f"{value['namespace']}/{value['name']}" if "namespace" in value else value["name"]

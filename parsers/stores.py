@@ -89,7 +89,7 @@ def csv_dialect(head: str) -> tuple[str, int] | None:
 def csv_rows(lines: Iterable[str], delimiter: str) -> Iterator[Record]:
     csv.field_size_limit(limits.LINE_BYTES)
     try:
-        for row in csv.DictReader(lines, delimiter=delimiter):
+        for row in csv.DictReader(lines, delimiter=delimiter, skipinitialspace=True):
             yield {key.strip(): value for key, value in row.items() if isinstance(key, str)}
     except csv.Error as error:
         raise limits.UnreadableError(f"is broken CSV ({error})") from None

@@ -24,6 +24,7 @@ _CLOSING = re.compile(rb"\n[}\]]")
 _SAVED_ERROR = re.compile(
     r"(?:Error from server|[Ee]rror:|The connection to the server|Unable to connect|E\d{4} .*couldn't get).*"
 )
+_CSV_HEADER = re.compile(r'(?i)(?=.*time)[\w@" .\[\]-]+(?:[,;][\w@".\[\] -]*)+(?:\r?\n|$)')
 _NOTHING_LISTED = re.compile(r"No resources found|-- No entries --")
 _APPLICATION_LOG = b"==== START logs for container", b"==== END logs for container"
 
@@ -63,7 +64,7 @@ class TextReader:
         elif dialect := stores.csv_dialect(head[:4096].decode(errors="replace")):
             lines = io.TextIOWrapper(streams.as_file(stream), "utf-8", errors="replace", newline="")
             self._read_rows(stores.csv_rows(islice(lines, dialect[1], None), dialect[0]), "row {}")
-        elif _YAML.match(head):
+        elif _YAML.match(head) or (len(head) < _HEAD_BYTES and b"\nkind: Kubelet" in head):
             data = _whole(stream)
             if not self.documents.read_yaml(data.decode(errors="replace")):
                 stream.push_back(data)
@@ -111,6 +112,11 @@ class TextReader:
             nonlocal count
             remaining = iter(rows)
             while batch := list(islice(remaining, 1000)):
+                if not count and (time := records.unreadable_time(batch[0])):
+                    self.documents.note(
+                        f"has times such as {time[:40]!r}, which were not used: day and month cannot be told apart in"
+                        " a local format. Export them as ISO 8601"
+                    )
                 count += len(batch)
                 yield msgspec.json.Encoder().encode_lines(batch)
 
@@ -220,4 +226,6 @@ def _what_it_is(head: bytes) -> str:
         return f"lists nothing ({nothing[0].strip('- ')})"
     if text.startswith(("{", "[{")) or _YAML.match(head):
         return "is JSON or YAML, but holds no pods, events, nodes, kubelet settings or node logs"
+    if _CSV_HEADER.match(text):
+        return "is CSV, but has no message column with node logs or events in it"
     return "is prose or another program's text, with no kubelet, runtime or kernel line and no kubectl output"

@@ -117,7 +117,7 @@ def text(tree: Tree, key: str) -> str | None:
 
 
 def number(tree: Tree, key: str) -> int | None:
-    return integer(value) if (value := text(tree, key)) else None
+    return integer(value.removesuffix(".0")) if (value := text(tree, key)) else None
 
 
 def amount(tree: Tree, key: str) -> int | None:

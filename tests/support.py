@@ -1,10 +1,13 @@
 """Ways to run the product that several test files share."""
 
 import json
+import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from click.testing import CliRunner
 from msgspec.structs import replace
 
@@ -19,6 +22,13 @@ LAB = FIXTURES / "lab"
 DEMO = ROOT / "forensics" / "demo"
 COMMAND = [sys.executable, "-m", "forensics"]
 CAPTURES = {"demo": DEMO} | {case.name: case / "input" for case in sorted(LAB.iterdir()) if (case / "input").is_dir()}
+
+
+def program(name):
+    """Return a program's path. Without it the test is skipped, or in CI fails."""
+    if not (path := shutil.which(name)):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not on PATH; .ci/run installs it")
+    return path
 
 
 def run(*arguments, stdin=None, **options):

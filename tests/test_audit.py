@@ -118,3 +118,24 @@ def test_forecast_names_who_goes_first():
 
 def test_evidence_without_settings_or_specs_is_refused():
     assert run("audit", FIXTURES / "pastes" / "earlyoom.txt").exit_code == 2
+
+
+@pytest.mark.parametrize("indents", [("\t", "  "), ("    ", "\t"), ("    ", "  ")])
+def test_unevenly_typed_thresholds_are_never_taken_for_defaults(indents):
+    text = "kind: KubeletConfiguration\nevictionHard:\n{}memory.available: 300Mi\n{}imagefs.available: 3%\n"
+    (node,) = document("audit", "-", stdin=text.format(*indents))["nodes"]
+    assert [each["value"] for each in node["settings"] if "Hard" in each["key"]] == ["3%", "300Mi"]
+
+
+def test_a_config_with_lines_left_out_shows_no_defaults():
+    (node,) = document("audit", "-", stdin="kind: KubeletConfiguration\n...\nimageGCHighThresholdPercent: 90\n")[
+        "nodes"
+    ]
+    assert [each["key"] for each in node["settings"]] == ["imageGCHighThresholdPercent"]
+
+
+def test_a_whole_config_may_start_with_any_key():
+    (node,) = document("audit", "-", stdin=f"address: 0.0.0.0\n{KUBEADM}")["nodes"]
+    assert {"key": "imageGCHighThresholdPercent", "value": "85", "origin": "default"}.items() <= next(
+        each for each in node["settings"] if "High" in each["key"]
+    ).items()

@@ -1,12 +1,9 @@
 """The HTML in real headless Chromium."""
 
-import os
-import shutil
-
 import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import sync_playwright
-from support import CAPTURES, DEMO, FIXTURES, hostile_pods, many_findings, run
+from support import CAPTURES, DEMO, FIXTURES, hostile_pods, many_findings, program, run
 
 PAGES = {
     "demo": lambda: run("demo", "-o", "html"),
@@ -28,9 +25,7 @@ FLAGS = [
 
 @pytest.fixture(scope="module")
 def browser():
-    path = os.environ.get("CHROMIUM") or shutil.which("chromium")
-    if not path and not os.environ.get("CI"):
-        pytest.skip("chromium is not on PATH")
+    path = program("chromium")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path, args=FLAGS)
 

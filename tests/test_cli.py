@@ -167,3 +167,7 @@ def test_completion_offers_topics():
         "COMP_CWORD": "2",
     }
     assert run_process(env=environment).stdout.strip() == b"plain,qos"
+
+
+def test_local_collection_takes_no_cluster_options():
+    assert "--local reads this machine" in run("collect", "--local", "--node", "a", "--dry-run").output

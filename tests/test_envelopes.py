@@ -4,12 +4,11 @@ import bz2
 import gzip
 import json
 import lzma
-import shutil
 import subprocess
 
 import pytest
 from backports import zstd
-from support import DEMO, LAB, analyze, findings_in, verdicts
+from support import DEMO, LAB, analyze, findings_in, program, verdicts
 
 KILL = "Out of memory: Killed process 31 (java) total-vm:400000kB, anon-rss:100000kB, file-rss:4kB, shmem-rss:0kB"
 KLOG = (
@@ -81,7 +80,7 @@ def test_colour_inside_a_keyword():
 def test_every_journalctl_output(mode, tmp_path):
     journal = tmp_path / "system.journal"
     journal.write_bytes(gzip.decompress((LAB / "demo" / "alt" / "system.journal.gz").read_bytes()))
-    command = [shutil.which("journalctl"), "--file", journal, "--all", "-o", mode]
+    command = [program("journalctl"), "--file", journal, "--all", "-o", mode]
     (tmp_path / "log").write_bytes(
         subprocess.run(command, capture_output=True, check=True, env={"TZ": "Asia/Seoul"}).stdout
     )

@@ -60,3 +60,8 @@ def test_format_version_1_of_a_collected_bundle_and_a_map_open_whole(tmp_path):
     assert {each["kind"] for each in analyze(STORED / "1" / "collected.tar.gz")["findings"]} >= {"oom_kill", "eviction"}
     run("ticket", DEMO, "--map", STORED / "1" / "ticket.map.json", "--output-file", tmp_path / "t.zip")
     assert (tmp_path / "t.map.json").read_text() == (STORED / "1" / "ticket.map.json").read_text()
+
+
+def test_a_collected_bundle_of_a_later_format_is_noted(tmp_path):
+    (tmp_path / "collection.json").write_text('{"kube_inquest_bundle": 2}')
+    assert any("upgrade" in note for note in analyze(tmp_path, DEMO)["notes"])

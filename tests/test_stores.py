@@ -7,7 +7,7 @@ import json
 from datetime import UTC, datetime
 
 import pytest
-from support import DEMO, LAB, analyze, verdicts
+from support import DEMO, LAB, analyze, run, verdicts
 
 JOURNAL = LAB / "demo" / "alt" / "journal-whole.json.gz"
 ENTRIES = [
@@ -155,3 +155,25 @@ def test_a_pods_output_in_a_store_is_not_node_evidence():
 )
 def test_an_export_that_hit_its_limit_is_noted(text):
     assert any("incidents may be missing" in note for note in analyze("-", stdin=text)["notes"])
+
+
+def test_a_space_after_each_comma_is_no_part_of_a_name():
+    text = f'@timestamp, hostname, @message\n2027-01-02 04:47:00.000, worker-1, "{QUOTED}"\n'
+    assert [each["node"] for each in analyze("-", stdin=text)["findings"]] == ["worker-1"]
+
+
+@pytest.mark.parametrize("date", ["02/01/2027", "02.01.2027"])
+def test_dates_that_a_spreadsheet_rewrote_are_not_guessed(date):
+    report = analyze("-", stdin=f'@timestamp,@message\n{date} 04:47:00,"{QUOTED}"\n')
+    assert [each["time"] for each in report["findings"]] == [None]
+    assert any(date in note and "ISO 8601" in note for note in report["notes"])
+
+
+def test_a_csv_without_its_message_column_is_named_as_such():
+    assert "no message column" in run("analyze", "-", stdin="@timestamp,hostname\n2027-01-02 04:47:00,a\n").output
+
+
+def test_whole_numbers_that_a_store_wrote_with_a_point_keep_their_value():
+    pods = (DEMO / "pods.json").read_text()
+    rewritten = json.dumps(json.loads(pods, parse_int=float))
+    assert verdicts(analyze("-", stdin=rewritten)) == verdicts(analyze("-", stdin=pods))

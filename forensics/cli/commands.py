@@ -250,6 +250,8 @@ def collect(output_file: str | None, since: str, dry_run: bool, **given: Any) ->
     from parsers.quantities import duration_s
     from reports.wording import printable
 
+    if given["local"] and (given["context"] or given["kubeconfig"] or given["nodes"]):
+        raise click.UsageError("--local reads this machine, so it takes no --context, --kubeconfig or --node.")
     plan = collecting.Plan(
         collecting.start_time(duration_s(since), lambda: options.utc_time(since, None, "--since")), **given
     )

@@ -37,6 +37,8 @@ def listed_inputs(paths: Sequence[str], output_file: str | None = None) -> list[
     except UnreadableError as error:
         raise Failure(str(error)) from None
     if output_file and os.path.exists(output_file):
+        if "-" in paths and os.path.isfile(output_file) and os.path.samestat(os.fstat(0), os.stat(output_file)):
+            raise Failure(f"{output_file} is being read on stdin, and will not be overwritten.")
         same = [each for each in found if os.path.exists(each.name) and os.path.samefile(each.name, output_file)]
         # An earlier report in the evidence's folder is no evidence, and may be written again.
         if any(each.was_named or any(source.formats for source in read_source(each).sources) for each in same):

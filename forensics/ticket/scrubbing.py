@@ -27,8 +27,8 @@ _OTHER_WORDS = """
     docker cri o was using request is has larger consumption which exceeds its CONSTRAINT MEMCG NONE CPUSET POLICY
     nodemask null cpuset mems allowed inactive isolated unreclaimable huge dirty writeback bounce trying down evicted
     cancelled taint eviction a create EvictionThresholdMet Killing Unhealthy TaintManagerEviction ImageGCFailed
-    KubeletConfiguration workingSetBytes usedBytes systemd cgroupfs true false unrelated images memory inodes nodefs liveness
-    pages
+    KubeletConfiguration workingSetBytes usedBytes systemd cgroupfs true false unrelated images memory inodes
+    nodefs liveness pages
 """
 _PLATFORM_WORDS = """
     v eks gke k s rke el amzn generic aws azure gcp cloud amd arm aarch x deb rc containerd docker cri o rhaos uek
