@@ -18,6 +18,7 @@ from parsers.frames import YEARLESS, Channel, Context, Frames, Kind, Message, St
 from parsers.quantities import integer
 from parsers.stamps import DAY_US, SECOND_US
 
+_FIGURES = frozenset({Kind.OOM_TASK, Kind.OOM_FIGURES, Kind.OOM_COUNTER})
 _QUARTER_US = 900 * SECOND_US
 _YEAR_US = 366 * DAY_US
 _YEAR_REACH_US = 120 * DAY_US
@@ -99,6 +100,8 @@ def _zone_between(face_us: int, utc_us: int, within_s: int = 300) -> int | None:
 
 def _anchor_keys(message: Message) -> Iterator[tuple[object, ...]]:
     """Yield exact identifiers of moments that two sources may both record."""
+    if not (message.pid or message.task_cgroup or message.container_id or message.pod_uid or message.wanted_bytes):
+        return
     kind = message.kind
     if kind in (Kind.OOM_KILLED, Kind.SYSTEM_OOM, Kind.KILL_REPORTED) and message.pid:
         yield "killed", message.pid, message.process
@@ -148,15 +151,14 @@ class Clocks:
         latest = max((stamp.face_us or 0 for stamp in dated if stamp and stamp.has_year), default=0)
         for message in frames.messages:
             outer, inner = message.stamp, message.inner
-            if outer is None and inner is None and message.uptime_us is None:
-                continue
-            if message.kind in (Kind.OOM_TASK, Kind.OOM_FIGURES, Kind.OOM_COUNTER):
+            if message.kind in _FIGURES or (outer is None and inner is None and message.uptime_us is None):
                 continue
             at = _absolute(inner) or _absolute(outer)
             source = message.origin.source
             for stamp in (outer, inner):
                 if stamp and stamp.face_us and stamp.has_year:
-                    self._latest[source] = max(self._latest.get(source, 0), stamp.face_us)
+                    if stamp.face_us > self._latest.get(source, 0):
+                        self._latest[source] = stamp.face_us
                 elif stamp and stamp.face_us and stamp.face_us > _MID_YEAR_US + 122 * DAY_US:
                     self._late_in_year.add(self._machines.of(message) or "")
             if at and outer and inner:

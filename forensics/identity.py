@@ -33,9 +33,8 @@ class PodRecord:
 
     @property
     def containers(self) -> tuple[Container, ...]:
-        return max(
-            (look.containers for look in self.looks), key=lambda each: sum(c.has_spec + 1 for c in each), default=()
-        )
+        shown = [look.containers for look in self.looks] or [()]
+        return shown[0] if len(shown) == 1 else max(shown, key=lambda each: sum(c.has_spec + 1 for c in each))
 
     def container(self, name: str | None) -> Container | None:
         containers = self.containers
@@ -121,15 +120,15 @@ class Run:
     @property
     def endings(self) -> list[Message]:
         """Return how it ended. `ContainerStatusUnknown` carries a placeholder, which is no ending."""
-        return [
-            each
-            for each in self.messages
-            if each.kind is Kind.CONTAINER_ENDED and each.reason != "ContainerStatusUnknown"
-        ]
+        ended = Kind.CONTAINER_ENDED
+        return [each for each in self.messages if each.kind is ended and each.reason != "ContainerStatusUnknown"]
 
     @property
     def status(self) -> Message | None:
-        return next((each for each in self.endings if each.channel is Channel.STATUS), None)
+        for each in self.endings:
+            if each.channel is Channel.STATUS:
+                return each
+        return None
 
     @property
     def exit_code(self) -> int | None:

@@ -12,6 +12,8 @@ _NODE_EVENTS = frozenset({
     Kind.SYSTEM_OOM, Kind.KILL_REPORTED, Kind.RECLAIM_STARTED, Kind.GC_FELL_SHORT, Kind.PRESSURE_ON, Kind.PRESSURE_OFF,
     Kind.KUBELET_STARTED,
 })  # fmt: skip
+_KILLS = frozenset({Kind.OOM_KILLED, Kind.SYSTEM_OOM, Kind.KILL_REPORTED})
+_MARKS = frozenset({Kind.ELISION, Kind.SEPARATOR})
 _UNNAMED = "?"
 
 
@@ -38,7 +40,7 @@ def _identifiers(message: Message) -> Iterator[object]:
     if message.task_cgroup and (where := place(message.task_cgroup)).pod_uid:
         yield where.pod_uid
         yield where.container_id or where.pod_uid
-    if message.kind in (Kind.OOM_KILLED, Kind.SYSTEM_OOM, Kind.KILL_REPORTED) and message.pid:
+    if message.pid and message.kind in _KILLS:
         yield message.pid, message.process, message.anon_rss_bytes
         yield message.pid, message.process, None
     if message.wanted_bytes:
@@ -132,13 +134,17 @@ class Machines:
             row.origin.source: "settings" for rows in (frames.settings, frames.usage) for row in rows if not row.host
         }
         in_folder: dict[str, set[str]] = defaultdict(set)
-        for message in frames.messages:
-            source = message.origin.source
-            if message.host:
-                self._named_in[source].add(machine := self.named(message.host, source))
-                if message.channel in LOG_CHANNELS:
+        writers = {
+            (each.origin.source, each.host, each.channel): None
+            for each in frames.messages
+            if each.host or each.kind not in _MARKS
+        }
+        for source, host, channel in writers:
+            if host:
+                self._named_in[source].add(machine := self.named(host, source))
+                if channel in LOG_CHANNELS:
                     in_folder[folder_of(source)].add(machine)
-            elif message.channel in LOG_CHANNELS and message.kind not in (Kind.ELISION, Kind.SEPARATOR):
+            elif channel in LOG_CHANNELS:
                 unplaced[source] = "log"
         for row in frames.nodes:
             self._named_in[row.origin.source] |= {row.host} if row.host else set()
@@ -165,16 +171,20 @@ class Machines:
     def _votes(self, frames: Frames, unplaced: dict[str, str]) -> dict[str, set[str]]:
         """Return the nodes that share an identifier with each source that names none."""
         votes: dict[str, set[str]] = defaultdict(set)
-        if "log" not in unplaced.values():
+        voters = [
+            each
+            for each in (frames.messages if "log" in unplaced.values() else ())
+            if not each.host and each.channel in LOG_CHANNELS and not each.figures
+        ]
+        if not voters:
             return votes
         for message in frames.messages:
             if message.host and message.channel in LOG_CHANNELS:
                 for identifier in _identifiers(message):
                     self._node_of[identifier].add(self.named(message.host, ""))
         weak: dict[str, set[str]] = defaultdict(set)
-        for message in frames.messages if self._node_of else ():
-            if not message.host and message.channel in LOG_CHANNELS:
-                for identifier in _identifiers(message):
-                    if len(nodes := self._node_of.get(identifier, ())) == 1:
-                        (votes if isinstance(identifier, str) else weak)[message.origin.source].update(nodes)
+        for message in voters:
+            for identifier in _identifiers(message):
+                if len(nodes := self._node_of.get(identifier, ())) == 1:
+                    (votes if isinstance(identifier, str) else weak)[message.origin.source].update(nodes)
         return defaultdict(set, {**weak, **votes})

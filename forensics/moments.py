@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 
 from msgspec import Struct
 
@@ -68,6 +69,7 @@ def ends(moments: Iterable[Moment | None]) -> tuple[Moment | None, Moment | None
     return ordered[0], ordered[-1]
 
 
+@lru_cache(maxsize=1024)
 def iso(at: int) -> str:
     return (_EPOCH + timedelta(microseconds=at)).isoformat(timespec="microseconds")[:26] + "Z"
 

@@ -20,7 +20,7 @@ class Place(NamedTuple):
     qos_class: str | None = None
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=65536)
 def place(path: str) -> Place:
     """Locate a cgroup in the kubelet's hierarchy, under either driver and any outer prefix.
 

@@ -43,7 +43,8 @@ _OUTER = (
 _SEARCH = re.compile(_OUTER).search
 _INNER = re.compile(rf" *(?:{_UPTIME}|{_KLOG}|{_LOGRUS})").match
 _SENDER = re.compile(
-    r"(?:(?P<host>[\w*<][\w.*<>-]*) +(?:[a-z]+\.[a-z]+ +)?)?(?P<program>[\w(/][\w./@()-]*?)(?P<pid>\[\d+\])?:(?: |$)"
+    r"(?:(?P<host>[\w*<][\w.*<>-]*+) ++(?:[a-z]++\.[a-z]++ ++)?)?"
+    r"(?P<program>[\w(/][\w./@()-]*+)(?P<pid>\[\d+\])?:(?: |$)"
 ).match
 _BARE_SENDER = re.compile(r"(?:(?P<host>[\w][\w.-]*) )?(?P<program>kernel|[\w.-]+(?=\[\d+\]))(?:\[\d+\])?: ").search
 _RFC5424 = re.compile(r"(?P<host>\S+) (?P<program>\S+) \S+ \S+ (?:-|(?:\[[^\]]*\])+) ").match
@@ -135,12 +136,12 @@ def _take_wall(entry: Entry, found: re.Match[str]) -> None:
     if found["rfc5424"] and (header := _RFC5424(entry.text)):
         entry.host, entry.program, entry.text = header["host"], header["program"], entry.text[header.end() :]
         entry.format = "journal"
-    elif labels := _LABELS(entry.text):
+    elif entry.text[:1] == "{" and (labels := _LABELS(entry.text)):
         host = _LABEL_HOST(labels[0])
         inner = unwrap(entry.text[labels.end() :], 0)
         entry.host, entry.program, entry.text = host[1] if host else inner.host, inner.program, inner.text
         entry.inner, entry.go_file, entry.uptime_us, entry.format = inner.inner, inner.go_file, inner.uptime_us, "loki"
-    elif output := _CONTAINER_OUTPUT(entry.text):
+    elif entry.text[:3] == "std" and (output := _CONTAINER_OUTPUT(entry.text)):
         entry.program, entry.text, entry.format = "container output", entry.text[output.end() :], "container log"
     else:
         _take_sender(entry, is_dmesg)
@@ -148,10 +149,10 @@ def _take_wall(entry: Entry, found: re.Match[str]) -> None:
 
 def unwrap(line: str, message_at: int = 100) -> Entry:
     """Split a line into its envelopes and message. No envelope starts after `message_at`."""
-    if line[:message_at].isspace() and message_at > 10:  # A record's further line.
+    if message_at > 14 and line[: message_at - 4].isspace():  # A record's further line. No envelope is that short.
         return Entry(line)
-    found = _SEARCH(line, 0, max(0, message_at) + 120)
-    message_at = max(0, message_at)
+    message_at = message_at if message_at > 0 else 0
+    found = _SEARCH(line, 0, message_at + 120)
     if not found or found.start() > message_at:
         entry = Entry(line)
         if sender := _BARE_SENDER(line, 0, message_at + 40):
@@ -205,8 +206,8 @@ def uncut(text: str) -> str:
 
 def unglued(entry: Entry) -> list[Entry]:
     """Split log lines that a paste ran together. Where one was cut short, its last digits are no number."""
-    text = entry.text
-    if ("] " not in text and "]: " not in text and "kernel: " not in text) or not (found := list(_GLUED(text, 20))):
+    text, tail = entry.text, entry.text[20:]
+    if ("] " not in tail and "]: " not in tail and "kernel: " not in tail) or not (found := list(_GLUED(text, 20))):
         return [entry]
     starts = [each.start() for at, each in enumerate(found) if not at or each.start() > found[at - 1].end() + 1]
     parts = [text[start:end] for start, end in pairwise([0, *starts, len(text)])]

@@ -28,7 +28,7 @@ def _task(fields: Fields) -> None:
 def _one_figure(fields: Fields) -> None:
     key = fields.pop("key").replace(" ", "_").lower()
     unit = "pages" if key.startswith("pages") else "KiB" if key == "total_swap" else "bytes"
-    fields.update(unit=unit, figures=(Figure(key, int(fields.pop("value"))),))
+    fields["unit"], fields["figures"] = unit, (Figure(key, int(fields.pop("value"))),)
 
 
 def _clock(fields: Fields) -> None:

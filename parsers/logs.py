@@ -17,10 +17,12 @@ from parsers.scan import NEEDLES, Chunk
 _REMEMBERED_LINES = 20_000
 _EDGE_SIGNS = (b".go:", b"level=", b"kernel", b"\n")
 _EDGE_TRIES = 25
+_STATISTICS_LINES = 40
 # What people grep for. A line without any of it shows that the log was not filtered.
 _RELATED = re.compile(r"(?i)image|evict|oom|kill|garbage|disk|pressure|memory|reclaim").search
 _CONTINUES = re.compile(r"(?!\s*(?:$|[$#%>`❯➜]|--|\.\.\.|\[|=+>|\w+@|[A-Z][\w ]+:\s\s))").match
-_MARKS = (Kind.ELISION, Kind.SEPARATOR, Kind.OOM_FIGURES)
+_MARKS = frozenset({Kind.ELISION, Kind.SEPARATOR, Kind.OOM_FIGURES})
+_ASIDES = frozenset({Kind.SECTION, Kind.ROUTINE})
 _MINUTE = re.compile(rb"\n\[([^\W\d]{3} ?\d\d? \d\d:\d\d)\]")
 
 
@@ -74,7 +76,7 @@ class LogReader:
             ):
                 for end, _ in hits[on_line:at]:
                     self._repeats.was_in_a_log_line(end)
-        self._remember_latest(data)
+        self._remember_latest(chunk)
         if chunk.coloured and not self.framing:
             written = chunk.coloured.split(b"\n")
             for message in (*self.messages[first:], *(pair[-1] for pair in self._routine.values())):
@@ -91,12 +93,13 @@ class LogReader:
         kept = (message for pair in (*self._routine.values(), *self._edges.values()) for message in pair)
         return sorted([*self.messages, *kept], key=lambda message: message.position)
 
-    def _remember_latest(self, data: bytes) -> None:
+    def _remember_latest(self, chunk: Chunk) -> None:
         """Of repeats whose time matters, such as failed probes, keep the latest line for parsing at the end."""
+        data = chunk.data
         for key, (end, index) in self._repeats.repeated.items():
             if NEEDLES[index].keeps_latest:
                 start, stop = self._bounds(data, end - 1)
-                number = self.lines + stringzilla.count(data, b"\n", 0, start)
+                number = self.lines + chunk.lines + 1 - stringzilla.count(data, b"\n", start)
                 self._latest[key] = data[start:stop], number, end - start, NEEDLES[index]
         if len(self._latest) > _REMEMBERED_LINES:
             self._read_latest()
@@ -158,13 +161,15 @@ class LogReader:
         is_log = entry.format not in (None, "stamped") and bool(
             entry.program or not needle.is_document_sign or is_log_line(line)
         )
-        if not is_log:
+        if not is_log and (needle.is_watched or needle.is_document_sign):
             self.holds_documents |= needle.is_document_sign
-            if needle.is_watched or needle.is_document_sign:
-                self._bare_lines.add(number)
+            self._bare_lines.add(number)
         if needle.wordings or needle.is_watched:
-            next_starts_alike = data[stop + 1 : stop + 4] == raw[:3] and raw[1:2] not in b" \t>"
-            is_single = self.framing or next_starts_alike or not needle.may_wrap
+            is_single = (
+                not needle.may_wrap
+                or self.framing
+                or (data[stop + 1 : stop + 4] == raw[:3] and raw[1:2] not in b" \t>")  # The next has a stamp too.
+            )
             if entry.delta_us is not None and (minutes := _MINUTE.findall(data, max(0, start - 65536), start)):
                 entry.stamp = unwrap(f"[{minutes[-1].decode()}] ").stamp
             self._read_entry(entry, [] if is_single else self._following(data, stop), needle, number, line)
@@ -173,7 +178,8 @@ class LogReader:
     def _read_entry(self, entry: Entry, following: list[str], needle: scan.Needle, number: int, line: str) -> None:
         understood = False
         for part in (parts := unglued(entry)):
-            texts = plain_quotes(part.text).replace("#012", "\n").split("\n")
+            text = plain_quotes(part.text)
+            texts = text.replace("#012", "\n").split("\n") if "#012" in text or "\n" in text else (text,)
             candidates = needle.wordings if len(texts) == len(parts) == 1 else (*needle.wordings, *kernel.BODY)
             for text in texts:
                 understood |= self._match(part, text, following if part is parts[-1] else [], candidates, number, line)
@@ -208,7 +214,7 @@ class LogReader:
         return False
 
     def _keep(self, entry: Entry, wording: Wording, fields: Fields, span: str, number: int, line: str) -> None:
-        if fields["kind"] is Kind.SECTION:
+        if (kind := fields["kind"]) in _ASIDES and kind is Kind.SECTION:
             if ("key" in fields) != self.is_applications(number):
                 self._section_edges.append(number)
             return
@@ -216,15 +222,17 @@ class LogReader:
             entry.program = "container output"
         channel = fields.setdefault("channel", wording.channel)
         said_by = speaker(entry.program, entry.go_file, entry.format)
-        if channel is Channel.KERNEL and entry.go_file == "log_monitor.go" and fields["kind"] is Kind.OOM_KILLED:
+        if entry.go_file == "log_monitor.go" and channel is Channel.KERNEL and kind is Kind.OOM_KILLED:
             fields["kind"] = Kind.KILL_REPORTED  # node-problem-detector's own log.
         elif _is_quotation(entry, channel, said_by):
             self.quoted_count += wording not in kernel.BODY and not wording.repeats
             return
-        if fields["kind"] is Kind.ROUTINE:
+        if kind in _ASIDES:
             return
-        if fields["kind"] not in _MARKS:
+        if kind not in _MARKS:
             self.formats[entry.format or "bare log lines"] = None
+        if entry.format is None and kind is Kind.OOM_FIGURES and self._adds_figures(fields, number):
+            return
         if self.framing:
             number, line = _line_holding(span, line, number)
         identity = (entry.host, *fields.values()) if wording.repeats and not wording.per_process else None
@@ -236,8 +244,18 @@ class LogReader:
         else:
             self.messages.append(message)
 
+    def _adds_figures(self, fields: Fields, number: int) -> bool:
+        """Add a further line of the kernel's statistics to the message that holds those above it."""
+        last = self.messages[-1] if self.messages else None
+        if not last or not last.figures or last.kind is not fields["kind"] or last.unit != fields["unit"]:
+            return False
+        if is_same_block := number - last.position < _STATISTICS_LINES:
+            last.figures += fields.get("figures") or ()
+        return is_same_block
+
     def _message(self, entry: Entry, fields: Fields, number: int, text: str) -> Message:
-        message = Message(origin=self._origin(number, text), position=number, **fields)
+        fields["origin"], fields["position"] = self._origin(number, text), number
+        message = Message(**fields)
         message.stamp, message.inner = message.stamp or entry.stamp, message.inner or entry.inner
         message.uptime_us, message.delta_us, message.boot = entry.uptime_us, entry.delta_us, message.boot or entry.boot
         return message

@@ -17,6 +17,7 @@ ID = r"[0-9a-f]{12,64}"
 
 _POD = re.compile(rf"(?<![\w./-])(?:({NAME})_({NAME})\(([\w.*-]*)\)|({NAME})/({NAME}))")
 _UID = re.compile(UID)
+_CONTAINER_ID = re.compile(rf"(?:^|[/:])({ID})")
 _FIGURE = re.compile(r"([a-z_]+):(\d{1,15})(?=KB|\s|$)")
 _KEPT_FIGURES = frozenset({
     "cache", "rss", "shmem", "active_anon", "inactive_anon", "active_file", "inactive_file",
@@ -51,7 +52,7 @@ def pod_names(text: str) -> tuple[PodName, ...]:
 
 
 def container_id(text: str) -> str | None:
-    found = re.search(rf"(?:^|[/:])({ID})", text)
+    found = _CONTAINER_ID.search(text)
     return found[1] if found else None
 
 

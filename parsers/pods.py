@@ -46,6 +46,8 @@ def _container(spec: Tree, status: Tree, is_init: bool) -> Container:
 def _containers(spec: Tree, status: Tree) -> tuple[Container, ...]:
     found = []
     for specs, statuses in (("containers", "containerStatuses"), ("initContainers", "initContainerStatuses")):
+        if specs not in spec and statuses not in status:
+            continue
         shown = {text(each, "name"): each for each in branches(status, statuses)}
         is_init = specs != "containers"
         found += [_container(each, shown.pop(text(each, "name"), {}), is_init) for each in branches(spec, specs)]
@@ -139,7 +141,7 @@ def _read_states(reader: "ObjectReader", container: Tree, subject: Fields, point
         origin = reader.cite(f"{pointer}/state/waiting", reading[1], waiting["message"])
         reader.say(subject | reading[0], Channel.STATUS, origin)
     for slot in ("state", "lastState", "someState"):
-        if not (ended := branch(branch(container, slot), "terminated")):
+        if not container.get(slot) or not (ended := branch(branch(container, slot), "terminated")):
             continue
         reason, exit_code = text(ended, "reason"), number(ended, "exitCode")
         said, value = f"reason: {reason}, exitCode: {exit_code}", ended.get("reason") or ended.get("exitCode")

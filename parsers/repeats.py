@@ -9,7 +9,7 @@ import re
 from parsers.scan import NEEDLES, Chunk, Hit
 
 _REMEMBERED = 50_000
-_WRITER = re.compile(rb"\S+ \S+\[\d+\]: |\d+ \w+\.go:\d|_HOSTNAME\W+[\w.-]+").findall
+_WRITER = re.compile(rb"\s\S++ [^\s\[]++\[\d+\]: | \d++ \w++\.go:\d|_HOSTNAME\W+[\w.-]+").findall
 _REPEATS = [needle.repeats for needle in NEEDLES]
 _REPEATS_OR_SIGNS = [needle.repeats or (needle.is_document_sign and not needle.wordings) for needle in NEEDLES]
 

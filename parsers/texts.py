@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 
 import msgspec
+import stringzilla
 import webencodings
 
 from parsers import limits, records, scan, settings, stores, streams
@@ -20,7 +21,7 @@ from parsers.streams import Stream
 _HEAD_BYTES = 65536
 _PRETTY_JSON = re.compile(rb"\s*[{\[]\s*\n|\s*\[\s*[{\[]")
 _YAML = re.compile(rb"(?:[ \t]*+(?:---|#.*)?\r?\n)*+(?:apiVersion|kind|items):")
-_CLOSING = re.compile(rb"\n[}\]]")
+_CLOSING = b"\n}", b"\n]"
 _SAVED_ERROR = re.compile(
     r"(?:Error from server|[Ee]rror:|The connection to the server|Unable to connect|E\d{4} .*couldn't get).*"
 )
@@ -92,13 +93,13 @@ class TextReader:
             if head.isspace() or head[:1].isspace():
                 line += stream.read(len(head) - len(head.lstrip())).count(b"\n")
             elif head.startswith(_APPLICATION_LOG[0]):
-                line += sum(block.count(b"\n") for block in _through(stream, re.compile(_APPLICATION_LOG[1] + b".*")))
-            elif head.startswith((b"{", b"[")) and (data := _whole(stream, _CLOSING)):
+                for end in (_APPLICATION_LOG[1], b"\n"):
+                    line += sum(block.count(b"\n") for block in _through(stream, end))
+            elif head.startswith((b"{", b"[")) and (data := _whole(stream, *_CLOSING)):
                 if not self.documents.read_json(data, f"line {line}#" if line > 1 else ""):
                     stream.push_back(data)
                     break
-                if stream.peek(1):
-                    line += data.count(b"\n") if len(data) < 1 << 24 or stream.peek(3).strip() else 0
+                line += stringzilla.count(data, b"\n")
             else:
                 break
         if stream.peek(1):
@@ -193,24 +194,26 @@ class TextReader:
             self.documents.note(warning)
 
 
-def _through(stream: Stream, end: re.Pattern[bytes]) -> Iterator[bytes]:
-    """Yield the stream up to the end of the first match."""
-    size = 4096
+def _through(stream: Stream, *ends: bytes) -> Iterator[bytes]:
+    """Yield the stream up to and including the first of `ends`, which are all of one length."""
+    size, before, length = 4096, b"", len(ends[0])
     while block := stream.read(size):
-        ahead = stream.peek(256)
-        if (found := end.search(block + ahead)) and found.start() < len(block):
-            stream.push_back(block[found.end() :])
-            yield block[: found.end()] + stream.read(max(0, found.end() - len(block)))
-            return
+        for text, shift in ((before + block[:length], len(before)), (block, 0)):
+            if found := [at for end in ends if (at := stringzilla.find(text, end)) >= 0]:
+                stop = min(found) + length - shift
+                stream.push_back(block[stop:])
+                yield block[:stop]
+                return
         yield block
-        size = min(size * 4, streams.PIECE_BYTES)
+        size, before = min(size * 4, streams.PIECE_BYTES), block[-length:]
 
 
-def _whole(stream: Stream, end: re.Pattern[bytes] | None = None) -> bytes:
+def _whole(stream: Stream, *ends: bytes) -> bytes:
     data = io.BytesIO()
-    for block in _through(stream, end) if end else stream.blocks():
-        if data.tell() + data.write(block) > limits.DOCUMENT_BYTES + len(block):
+    for block in _through(stream, *ends) if ends else stream.blocks():
+        if data.tell() + len(block) > limits.DOCUMENT_BYTES:
             raise limits.past(f"{limits.DOCUMENT_BYTES >> 20} MiB in one JSON or YAML document")
+        data.write(block)
     return data.getvalue()
 
 

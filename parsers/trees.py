@@ -7,7 +7,7 @@ import msgspec
 
 from parsers import settings, stamps
 from parsers.frames import Stamp
-from parsers.quantities import integer, quantity
+from parsers.quantities import LARGEST, integer, quantity
 
 Tree = dict[str, Any]
 
@@ -104,19 +104,25 @@ def branch(tree: Tree, key: str) -> Tree:
 
 def branches(tree: Tree, key: str) -> list[Tree]:
     value = tree.get(key)
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+    return [item for item in value if isinstance(item, dict)] if value and isinstance(value, list) else []
 
 
 def text(tree: Tree, key: str) -> str | None:
     value = tree.get(key)
     if type(value) is str:
         return value or None
-    if isinstance(value, Word | int | float) and value not in ("", "<none>", "null", "<nil>", "<unset>"):
+    if (
+        value is not None
+        and isinstance(value, (Word, int, float))
+        and value not in ("", "<none>", "null", "<nil>", "<unset>")
+    ):
         return str(value)
     return None
 
 
 def number(tree: Tree, key: str) -> int | None:
+    if type(whole := tree.get(key)) is int and abs(whole) <= LARGEST:
+        return whole
     return integer(value.removesuffix(".0")) if (value := text(tree, key)) else None
 
 

@@ -3,6 +3,7 @@
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import pairwise
 
 from forensics.evidence import Evidence
@@ -19,7 +20,11 @@ _STAGES = {
     Kind.OOM_REAPED: 11,
 }  # fmt: skip
 _MARKS = (Kind.SEPARATOR, Kind.ELISION, Kind.BOOTED)
+_STATISTICS = (Kind.OOM_CPU, Kind.OOM_FIGURES)
 _DEATHS = (Kind.OOM_KILLED, Kind.OOM_EXITING)
+_ROWS = (Kind.OOM_FIGURES, Kind.OOM_TASK)
+_ENDINGS = (*_DEATHS, Kind.OOM_REAPED)
+_LAST_STAGE = _STAGES[Kind.OOM_GROUP]
 _PROVE_A_RUN = (
     Kind.OOM_INVOKED,
     Kind.OOM_TASK_IN,
@@ -40,6 +45,7 @@ class KernelReport:
     lines: dict[Kind, list[Message]] = field(default_factory=dict)
     stage: int = 0
     timed: Message | None = None  # Its latest line with a stamp.
+    victim: Message | None = None  # Set once all its lines are in.
     has_gap: bool = False  # Lines were left out after its table began.
     has_early_gap: bool = False
     is_group: bool = False
@@ -52,7 +58,11 @@ class KernelReport:
         return None
 
     def all(self, *kinds: Kind) -> list[Message]:
-        return [line for kind in kinds for line in self.lines.get(kind, ())]
+        found: list[Message] = []
+        for kind in kinds:
+            if kind in self.lines:
+                found += self.lines[kind]
+        return found
 
     @property
     def dated(self) -> Message | None:
@@ -61,8 +71,7 @@ class KernelReport:
             filter(_is_timed, self.all(Kind.OOM_KILLED, Kind.OOM_SUMMARY, Kind.OOM_CHOSE, Kind.OOM_INVOKED)), self.timed
         )
 
-    @property
-    def victim(self) -> Message | None:
+    def best_victim(self) -> Message | None:
         """Return the line that best names the first process killed."""
         deaths = self.all(*_DEATHS)
         summary = next((line for line in self.all(Kind.OOM_SUMMARY) if line.pid), None)
@@ -98,12 +107,13 @@ def _streams(evidence: Evidence) -> Iterator[tuple[str, list[Message]]]:
     """Yield each machine's kernel lines by source. A rotated log continues the one before it."""
     by_source: dict[tuple[str, str], list[Message]] = defaultdict(list)
     hosts: dict[str, str | None] = {}
+    kernel, named = Channel.KERNEL, cache(evidence.machines.named)
     for message in evidence.frames.messages:
-        if (message.channel is Channel.KERNEL and message.kind in _STAGES) or message.kind in _MARKS:
+        if (message.channel is kernel and message.kind in _STAGES) or message.kind in _MARKS:
             source = message.origin.source
             # A record's further lines carry no host.
             host = hosts[source] = message.host or (None if message.stamp or message.uptime_us else hosts.get(source))
-            by_source[evidence.machines.named(host, source), source].append(message)
+            by_source[named(host, source), source].append(message)
     chains: dict[str, list[list[Message]]] = defaultdict(list)
     ordered = [(machine, _in_printed_order(lines)) for (machine, _), lines in by_source.items()]
     for machine, lines in sorted(ordered, key=lambda each: _start(each[1])):
@@ -138,14 +148,17 @@ def _start(lines: list[Message]) -> tuple[int, int]:
 def _continues(report: KernelReport, line: Message, following: Message | None, mark: Kind | None) -> bool:
     kind, stage = line.kind, _STAGES[line.kind]
     step = _microseconds_between(report.timed, line) if report.timed else line.delta_us
-    if step is not None and not -SECOND_US <= step <= (_UNBROKEN_US if mark is Kind.SEPARATOR else _QUIET_US):
+    is_separated = mark is not None and mark is Kind.SEPARATOR
+    if is_separated if step is None else not -SECOND_US <= step <= (_UNBROKEN_US if is_separated else _QUIET_US):
         return False
-    if kind is Kind.OOM_INVOKED or (step is None and mark is Kind.SEPARATOR):
+    if kind in _ROWS:
+        return stage >= report.stage
+    if kind is Kind.OOM_INVOKED:
         return False
     if kind in _DEATHS:
         return _is_its_death(report, line, following, step)
     if kind is Kind.OOM_REAPED:
-        return report.victim is None or report.is_group or report.first(*_DEATHS) is None
+        return report.is_group or report.first(*_DEATHS) is None
     if kind is Kind.OOM_COUNTER and any(each.key == line.key for each in report.all(kind)):
         return False
     if kind is Kind.OOM_SUMMARY and (summary := report.first(kind)):
@@ -175,28 +188,32 @@ def _assemble(machine: str, lines: list[Message]) -> list[KernelReport]:
     mark: Kind | None = None
     for at, line in enumerate(lines):
         kind = line.kind
-        if kind in _MARKS:
+        if (stage := _STAGES.get(kind)) is None:
             mark, report = kind, None if kind is Kind.BOOTED else report
             continue
-        earlier = by_pid.get(line.pid) if kind is Kind.OOM_REAPED or kind in _DEATHS else None
+        earlier = by_pid.get(line.pid) if kind in _ENDINGS else None
         if earlier and earlier.timed and abs(_microseconds_between(earlier.timed, line) or 0) < 4 * _QUIET_US:
             if kind is Kind.OOM_REAPED:
                 earlier.lines.setdefault(kind, []).append(line)
                 continue
             report = _rejoin_group(reports, earlier, line) or report
-        if kind in (Kind.OOM_CPU, Kind.OOM_FIGURES) and (report is None or _STAGES[kind] < report.stage):
+        if kind in _STATISTICS and (report is None or stage < report.stage):
             continue  # Other kernel warnings print these too.
         if report is None or not _continues(report, line, lines[at + 1] if at + 1 < len(lines) else None, mark):
             reports.append(report := KernelReport(machine))
-        elif mark and _STAGES[kind] <= _STAGES[Kind.OOM_KILLED]:
+        elif mark and stage <= _STAGES[Kind.OOM_KILLED]:
             report.has_gap |= _STAGES[Kind.OOM_TABLE] <= report.stage <= _STAGES[Kind.OOM_TASK]
             report.has_early_gap |= report.stage <= _STAGES[Kind.OOM_CGROUP]
         report.lines.setdefault(kind, []).append(line)
-        report.stage, mark = max(report.stage, min(_STAGES[kind], _STAGES[Kind.OOM_GROUP])), None
-        report.is_group |= kind is Kind.OOM_GROUP
+        mark = None
+        if stage > report.stage:
+            report.stage = min(stage, _LAST_STAGE)
+        report.is_group |= stage == _LAST_STAGE
         report.timed = line if line.uptime_us is not None or line.stamp else report.timed
         if line.pid and kind is not Kind.OOM_TASK:
             by_pid[line.pid] = report
+    for report in reports:
+        report.victim = report.best_victim()
     _mark_rate_limited(reports)
     return reports
 

@@ -202,9 +202,9 @@ def _during(evidence: Evidence, kill: OomKill, run: Run) -> bool | None:
 
 def _flags_bystanders(kill: OomKill) -> bool:
     """On cgroup v1, an OOM in a cgroup notifies every container below it."""
-    versions = {oom_dumps.cgroup_version(report) for report in kill.reports}
-    is_outer = kill.level != "other" or "kubepods" in (oom_dumps.victim_cgroup(kill.reports[0]) or "")
-    return kill.level in _ABOVE_CONTAINERS and is_outer and 2 not in versions
+    if (level := kill.level) not in _ABOVE_CONTAINERS or 2 in map(oom_dumps.cgroup_version, kill.reports):
+        return False
+    return level != "other" or "kubepods" in (oom_dumps.victim_cgroup(kill.reports[0]) or "")
 
 
 def _explain_flags(evidence: Evidence, kills: list[OomKill]) -> None:
@@ -216,8 +216,8 @@ def _explain_flags(evidence: Evidence, kills: list[OomKill]) -> None:
         of_pod[kill.pod].append(kill)
         if kill.level != "pod" and _flags_bystanders(kill):
             wide.append(kill)
-    at_pod_level = [kill for kill in kills if kill.level == "pod" and _flags_bystanders(kill)]
     flagged = [run for run in evidence.identity.runs if run not in explained and _is_flagged(run)]
+    at_pod_level = [kill for kill in kills if flagged and kill.level == "pod" and _flags_bystanders(kill)]
     notified_in: dict[PodRecord | None, list[Run]] = defaultdict(list)
     for run in sorted(flagged, key=lambda run: run.is_sandbox):
         machine = run.machine or (run.pod.machine if run.pod else None)
