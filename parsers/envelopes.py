@@ -41,6 +41,8 @@ _OUTER = (
     r"|^(?P<unix>1\d{9}\.\d{6}) |^\W{0,2}\d{1,3},\d+,(?P<kmsg>\d{1,16}),[-c+][^;]{0,40};"
 )
 _SEARCH = re.compile(_OUTER).search
+# Every envelope holds one of these. On a table's row, looking for them fails much sooner.
+_HAS_TIME = re.compile(r":\d\d|\.\d{3,9} ?[<\]]|\.\d{6} |,\d+,\d").search
 _INNER = re.compile(rf" *(?:{_UPTIME}|{_KLOG}|{_LOGRUS})").match
 _SENDER = re.compile(
     r"(?:(?P<host>[\w*<][\w.*<>-]*+) ++(?:[a-z]++\.[a-z]++ ++)?)?"
@@ -152,13 +154,13 @@ def unwrap(line: str, message_at: int = 100) -> Entry:
     if message_at > 14 and line[: message_at - 4].isspace():  # A record's further line. No envelope is that short.
         return Entry(line)
     message_at = message_at if message_at > 0 else 0
-    found = _SEARCH(line, 0, message_at + 120)
+    found = _HAS_TIME(line, 0, message_at + 120) and _SEARCH(line, 0, message_at + 120)
     if not found or found.start() > message_at:
         entry = Entry(line)
-        if sender := _BARE_SENDER(line, 0, message_at + 40):
+        if ": " in line and (sender := _BARE_SENDER(line, 0, message_at + 40)):
             entry.program, entry.text, entry.format = sender["program"], line[sender.end() :], "journal"
             entry.host = sender["host"] if not line[: sender.start()].strip() else None
-        if go_file := _GO_FILE(line, 0, message_at + 40):
+        if ".go:" in line and (go_file := _GO_FILE(line, 0, message_at + 40)):
             entry.go_file, entry.format = go_file[1], entry.format or "klog"
         return entry
     entry = Entry(line[found.end() :])
@@ -185,7 +187,7 @@ def unwrap(line: str, message_at: int = 100) -> Entry:
 
 def is_log_line(line: str) -> bool:
     """Tell a log's line from a line of kubectl output, which may hold a date too."""
-    found = _SEARCH(line, 0, 260)
+    found = _HAS_TIME(line, 0, 260) and _SEARCH(line, 0, 260)
     if not found:
         return False
     if found["klog"] or found["logrus"]:

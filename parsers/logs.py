@@ -95,12 +95,12 @@ class LogReader:
 
     def _remember_latest(self, chunk: Chunk) -> None:
         """Of repeats whose time matters, such as failed probes, keep the latest line for parsing at the end."""
-        data = chunk.data
-        for key, (end, index) in self._repeats.repeated.items():
-            if NEEDLES[index].keeps_latest:
-                start, stop = self._bounds(data, end - 1)
-                number = self.lines + chunk.lines + 1 - stringzilla.count(data, b"\n", start)
-                self._latest[key] = data[start:stop], number, end - start, NEEDLES[index]
+        data, number, counted = chunk.data, self.lines + chunk.lines + 1, len(chunk.data)
+        wanted = ((*hit, key) for key, hit in self._repeats.repeated.items() if NEEDLES[hit[1]].keeps_latest)
+        for end, index, key in sorted(wanted, reverse=True):
+            start, stop = self._bounds(data, end - 1)
+            number, counted = number - stringzilla.count(data, b"\n", start, counted), start
+            self._latest[key] = data[start:stop], number, end - start, NEEDLES[index]
         if len(self._latest) > _REMEMBERED_LINES:
             self._read_latest()
 

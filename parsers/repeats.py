@@ -44,7 +44,8 @@ class Repeats:
         for key, hit in zip(keys, hits, strict=True):
             needle = NEEDLES[hit[1]]
             if needle.per_process:
-                key = hit[1], key[1] + b"".join(_WRITER(data, data.rfind(b"\n", 0, hit[0]), find(b"\n", hit[0])))
+                stop = find(b"\n", hit[0]) if is_json else hit[0]
+                key = hit[1], key[1] + b"".join(_WRITER(data, data.rfind(b"\n", 0, hit[0]), stop))
             if key in self._seen:
                 self.repeated[key] = hit
             elif needle.repeats:

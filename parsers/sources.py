@@ -4,7 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import IO, NamedTuple
 
 from parsers import bundles, limits, streams
@@ -65,6 +65,11 @@ def inputs(paths: Iterable[str]) -> list[Input]:
 def _open(source: Input) -> AbstractContextManager[IO[bytes]]:
     name = source.name
     if name == STDIN:
+        if sys.platform == "linux":
+            import fcntl
+
+            with suppress(OSError):  # A wider pipe saves the writer and us from taking turns every 64 KiB.
+                fcntl.fcntl(sys.stdin.buffer, fcntl.F_SETPIPE_SZ, streams.PIECE_BYTES)
         return nullcontext(sys.stdin.buffer)
     if "://" in name:
         from parsers.remote import open_remote

@@ -89,8 +89,9 @@ def csv_dialect(head: str) -> tuple[str, int] | None:
 def csv_rows(lines: Iterable[str], delimiter: str) -> Iterator[Record]:
     csv.field_size_limit(limits.LINE_BYTES)
     try:
-        for row in csv.DictReader(lines, delimiter=delimiter, skipinitialspace=True):
-            yield {key.strip(): value for key, value in row.items() if isinstance(key, str)}
+        rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        names = [name.strip() for name in next(rows, [])]
+        yield from (dict(zip(names, row, strict=False)) for row in rows if row)
     except csv.Error as error:
         raise limits.UnreadableError(f"is broken CSV ({error})") from None
 

@@ -137,9 +137,7 @@ class RowReader:
             following.append(next_line)
             self.claimed.add(next_number)
         message = re.sub(r"^.*?(?=Evicted pod\b|(?:Liveness|Startup) probe failed)", "", after[:4096], count=1)
-        reading = read_wrapped(
-            lambda text: read_notice(reason, re.sub(r"[\w.]*(?:>|…|\.\.\.)$", "", text)), message, following
-        )
+        reading = read_wrapped(lambda text: read_notice(reason, _without_cut_word(text)), message, following)
         if not reading and not times:
             return None
         quoted = as_written(reading[1], lines[at][1]) if reading else reason
@@ -222,6 +220,10 @@ class RowReader:
                 self.objects.say(subject | fields, Channel.EVENT, self._cite(number, as_written(span, line)))
                 self.objects.formats["bare messages"] = None
                 self.claimed.add(number)
+
+
+def _without_cut_word(text: str) -> str:
+    return re.sub(r"[\w.]*(?:>|…|\.\.\.)$", "", text) if text.endswith((">", "…", "...")) else text
 
 
 def _df_bytes(written: str) -> int | None:

@@ -10,6 +10,8 @@ import pytest
 from backports import zstd
 from support import DEMO, LAB, analyze, findings_in, program, verdicts
 
+from parsers.sources import inputs, read_source
+
 KILL = "Out of memory: Killed process 31 (java) total-vm:400000kB, anon-rss:100000kB, file-rss:4kB, shmem-rss:0kB"
 KLOG = (
     'I0107 20:46:13.878063    9 eviction_manager.go:376] "Eviction manager: attempting to reclaim" resourceName="pids"'
@@ -120,3 +122,13 @@ def test_watch_stream_and_cluster_info_dump():
         assert verdicts(analyze("-", stdin=text), "pod") == verdicts(
             analyze(DEMO / "pods.json", *[DEMO / "nodes.json"] * (text is dump)), "pod"
         )
+
+
+def test_the_latest_of_a_repeated_line_is_cited_at_its_own_number(tmp_path):
+    line = (
+        'I0102 04:{:02}:00.000000 1 prober.go:107] "Probe failed" probeType="Liveness" pod="a/{}" containerName="c"\n'
+    )
+    (tmp_path / "log").write_text("".join(line.format(at, "xy"[at % 2]) for at in range(10)))
+    messages = read_source(inputs([str(tmp_path / "log")])[0]).messages
+    probes = {each.origin.line: each.inner.text[8:10] for each in messages if each.kind == "probe_failed"}
+    assert probes == {1: "00", 2: "01", 9: "08", 10: "09"}
