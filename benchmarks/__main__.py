@@ -140,8 +140,15 @@ def _object_rows(size: int) -> Iterator[Row]:
         yield Row(
             f"{name}, a 200th", lambda name=name: _write(name, inputs.repeated(name, size // 200)), f"{analyze} {name}"
         )
-    for name in ("dmesg-T.txt", "system.journal.gz"):
-        yield Row(f"{name}, small", lambda: None, f"{analyze} {inputs.ALT / name}")
+    for path in (inputs.DEMO / "containerd.log", inputs.DEMO / "dmesg.txt", inputs.ALT / "dmesg-T.txt"):
+        name = path.name
+        yield Row(f"{name}, small", lambda: None, f"{analyze} {path}")
+        yield Row(
+            f"{name}, a 200th",
+            lambda path=path: _write(path.name, inputs.copies(path, size // 200)),
+            f"{analyze} {name}",
+        )
+    yield Row("binary journal, small", lambda: None, f"{analyze} {inputs.ALT / 'system.journal.gz'}")
     half = kills // 2
 
     def saved() -> None:

@@ -69,6 +69,10 @@ _RECORD = _real_record()
 ENVELOPES: dict[str, Envelope] = {
     "journal": journal,
     "short-iso": lambda at, message: f"{at:%Y-%m-%dT%H:%M:%S}+0000 worker-1 kubelet[214]: {message}\n",
+    "short-full": lambda at, message: f"{at:%a %F %T} UTC worker-1 kubelet.service[214]: {message}\n",
+    "short-monotonic": lambda at, message: f"[{at.timestamp() % 1e7:.6f}] worker-1 kubelet[214]: {message}\n",
+    "short-unix": lambda at, message: f"{at.timestamp():.6f} worker-1 kubelet[214]: {message}\n",
+    "syslog": lambda at, message: f"<30>1 {at.isoformat()} worker-1 kubelet 214 - - {message}\n",
     "klog": lambda _, message: f"{message}\n",
     "json": lambda at, message: json.dumps(_fields(at, message), separators=(",", ":")) + "\n",
     "json-pretty": lambda at, message: json.dumps(_fields(at, message), indent="\t", separators=(",", " : ")) + "\n",
@@ -161,6 +165,12 @@ def event_list(count: int) -> Iterator[bytes]:
         + ",\n        ".join(items)
         + '\n    ],\n    "kind": "List"\n}\n'
     ).encode()
+
+
+def copies(path: Path, size: int) -> Iterator[bytes]:
+    """Yield a log again and again, each time with new identifiers."""
+    text = path.read_text()
+    return (_renamed(text, salt).encode() for salt in range(max(1, size // len(text))))
 
 
 def repeated(name: str, size: int) -> Iterator[bytes]:

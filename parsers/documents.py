@@ -59,7 +59,8 @@ class DocumentReader:
         import yaml_rs
 
         # The parser recurses, and would overflow the stack.
-        if re.search(rf"(?:[-?] ){{{limits.DOCUMENT_NESTING}}}|\n {{{2 * limits.DOCUMENT_NESTING}}}[^:\n]*:\n", text):
+        levels = limits.DOCUMENT_NESTING
+        if re.search(rf"(?:[-?] |[\[{{] ?){{{levels}}}|\n {{{2 * levels}}}[^:\n]*:\n", text):
             raise limits.past(_TOO_DEEP)
         try:
             value = yaml_rs.loads(

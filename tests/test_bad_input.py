@@ -60,8 +60,9 @@ def test_alone_it_is_refused_with_its_cause_and_beside_evidence_it_is_a_note(why
     assert any(str(path) in note and why in note for note in report["notes"])
 
 
-def test_deep_yaml_does_not_reach_the_parser():
-    result = run("analyze", "-", stdin="kind: Pod\nspec:\n" + "- " * 50_000 + "a\n")
+@pytest.mark.parametrize("level", ["- ", "[", "{ "])
+def test_deep_yaml_does_not_reach_the_parser(level):
+    result = run("analyze", "-", stdin="kind: Pod\nspec:\n" + level * 50_000 + "a\n")
     assert (result.exit_code, "levels of nesting" in result.stderr) == (2, True)
 
 
