@@ -84,7 +84,7 @@ def _log_rows(size: int) -> Iterator[Row]:
     )
     yield Row(
         "journal, ever new pods",
-        log("fresh.log", size // 10, share=0.33, fresh=True),
+        log("fresh.log", size, fresh=True),
         f"{analyze} fresh.log",
         _greps("fresh.log"),
     )

@@ -202,7 +202,7 @@ class LogReader:
     def _match(
         self, entry: Entry, text: str, following: list[str], wordings: tuple[Wording, ...], number: int, line: str
     ) -> bool:
-        whole = text if following else uncut(text)
+        whole = text if following or text[-1:].isalnum() else uncut(text)
         for wording in wordings:
             if following and wording.may_wrap:
                 reading = quoting.read_wrapped(lambda joined, w=wording: w.read(uncut(joined)), text, following)  # type: ignore[misc]
@@ -306,7 +306,7 @@ class LogReader:
 def _is_quotation(entry: Entry, channel: Channel, said_by: Channel | None) -> bool:
     """Tell an application that quotes a node's line from the node itself."""
     if channel is Channel.KERNEL:
-        return bool(entry.go_file) or (said_by is not Channel.KERNEL and bool(entry.program))
+        return bool(entry.go_file) or (said_by is not channel and bool(entry.program))
     if entry.program == "container output":
         return channel is not Channel.CONTROLLER
     return bool(entry.program) and said_by is None and not entry.inner

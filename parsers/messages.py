@@ -1,7 +1,7 @@
 """A wording, and how its captures become a message's fields."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any
 
@@ -95,14 +95,18 @@ _CONVERT: dict[str, tuple[str, Callable[[str], object]]] = {
 }
 
 
-def _store(fields: Fields, name: str, text: str) -> None:
-    if convert := _CONVERT.get(name):
-        if (value := convert[1](text)) is not None:
-            fields[convert[0]] = value
-    elif spread := _SPREAD.get(name):
-        spread(fields, text)
-    elif text:
-        fields[name] = text
+def _store(fields: Fields, captures: Iterable[tuple[str, str | None]]) -> None:
+    for name, text in captures:
+        if text is None:
+            continue
+        if name in _CONVERT:
+            field, convert = _CONVERT[name]
+            if (value := convert(text)) is not None:
+                fields[field] = value
+        elif name in _SPREAD:
+            _SPREAD[name](fields, text)
+        elif text:
+            fields[name] = text
 
 
 class Wording:
@@ -141,9 +145,7 @@ class Wording:
         if not (found := self.regex.search(text)):
             return None
         fields: Fields = {"kind": self.kind}
-        for name, value in found.groupdict().items():
-            if value is not None:
-                _store(fields, name, value)
+        _store(fields, found.groupdict().items())
         start, end = found.span()
         if self.keyed:
             start -= text[start - 1 : start] == '"'
@@ -151,7 +153,7 @@ class Wording:
                 name, value = _KLOG_KEYS.get(pair[1], ""), pair[2]
                 is_cut = value.startswith('"') and not value.endswith('"', 1)
                 if name and value and (name == "pod_list" or not is_cut):
-                    _store(fields, name, value.strip('"'))
+                    _store(fields, [(name, value.strip('"'))])
                     end = pair.end()
         if self.finish:
             self.finish(fields)
