@@ -8,7 +8,8 @@ from forensics.changes import Changes
 from forensics.evidence import Evidence
 from forensics.explain.drafts import Explained
 from forensics.mechanisms import image_gc
-from forensics.replays import Replayer, eviction_point
+from forensics.replays import replay
+from forensics.replays.images import eviction_point
 from forensics.settings import HIGH
 from reports.document import Finding
 from reports.wording import image_name, owner, size
@@ -106,12 +107,12 @@ def _memory_eviction(evidence: Evidence, explained: Explained) -> list[str]:
     if len(pod.containers) != 1 or not (name := pod.containers[0].name):
         return [f"{step}. A higher limit or a disruption budget would not help.", *_leak_query(finding)]
     finding.snippet = f"containers:\n- name: {json.dumps(name)}\n  resources:\n    requests:\n      memory: {wanted}Mi"
-    replay = Replayer(evidence, explained, Changes(requests={pod.label: {name: wanted * _MIB}})).run()
-    if replay.verdict == "changed" and replay.side_effect:
+    outcome = replay(evidence, explained, Changes(requests={pod.label: {name: wanted * _MIB}}))
+    if outcome.verdict == "changed" and outcome.side_effect:
         step += (
-            f". The cost, by the replay: {replay.side_effect.partition(' is evicted')[0]} would then be evicted first"
+            f". The cost, by the replay: {outcome.side_effect.partition(' is evicted')[0]} would then be evicted first"
         )
-    elif replay.verdict == "still_happens":
+    elif outcome.verdict == "still_happens":
         step += ", so that the scheduler finds it a node with room. On this node it would still rank first"
     return [f"{step}. A higher limit or a disruption budget would not help.", *_leak_query(finding)]
 
@@ -196,7 +197,7 @@ def _gc(evidence: Evidence, explained: Explained, removals: list[Explained]) -> 
     if usage and (removals or facts["outcome"] != "short"):
         for proposed in range(usage + 1, 100):
             if all(
-                Replayer(evidence, each, Changes({HIGH: str(proposed)})).run().verdict == "avoided"
+                replay(evidence, each, Changes({HIGH: str(proposed)})).verdict == "avoided"
                 for each in (explained, *removals[-1:])
             ):
                 room = (

@@ -7,7 +7,8 @@ from forensics.analysis import Analysis
 from forensics.changes import Changes, RefusedError, parse_changes
 from forensics.evidence import Evidence
 from forensics.mechanisms.eviction import default_hard_thresholds
-from forensics.replays import Replayer, applied
+from forensics.replays import replay
+from forensics.replays.case import applied
 from forensics.settings import DEFAULT, HIGH, LOW
 from reports.document import Finding, Outcome, WhatIf
 from reports.wording import count, listed, subject
@@ -65,16 +66,16 @@ def what_if(analysis: Analysis, assignments: Sequence[str], shown: Sequence[Find
     wanted = {finding.id for finding in shown}
     for each in analysis.explained:
         if (finding := each.finding).id in wanted:
-            replay = Replayer(evidence, each, changes).run()
-            side_effects += filter(None, [replay.side_effect])
+            outcome = replay(evidence, each, changes)
+            side_effects += filter(None, [outcome.side_effect])
             outcomes.append(
                 Outcome(
                     finding=finding.id,
                     kind=finding.kind,
                     cause=finding.cause,
                     subject=subject(finding),
-                    verdict=replay.verdict,
-                    summary=replay.why,
+                    verdict=outcome.verdict,
+                    summary=outcome.why,
                 )
             )
     counted = Counter(outcome.verdict for outcome in outcomes)

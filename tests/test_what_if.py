@@ -120,3 +120,13 @@ def test_advice_proposes_the_smallest_change_that_the_replay_supports():
     assert analyze(DEMO, "--kind", "image_gc")["findings"][0]["snippet"] == "imageGCHighThresholdPercent: 87"
     assert verdicts_of(DEMO, "imageGCHighThresholdPercent=87", kind="image_deletion") == {"avoided"}
     assert "memory: 111Mi" in analyze(DEMO, "--pod", "thumbnailer")["findings"][0]["snippet"]
+
+
+def test_single_process_kills_spare_the_rest_of_the_container():
+    outcomes = document("what-if", CAPTURES["oom-cgroup-v2"], "--set", "singleProcessOOMKill=true")["outcomes"]
+    kills = {
+        (each["verdict"], "no longer takes the rest" in each["summary"])
+        for each in outcomes
+        if each["kind"] == "oom_kill"
+    }
+    assert kills == {("still_happens", True)}
