@@ -71,7 +71,8 @@ def record_stamp(value: Any) -> Stamp | None:
         if written and written.offset_s is None and written.has_year and "@" not in value:
             return msgspec.structs.replace(written, offset_s=0)
         return written
-    if not isinstance(value, str | int | float) or not 1e9 < (number := float(value)) < 1e19:
+    number = float(value) if isinstance(value, str) else value
+    if not isinstance(number, int | float) or not 1e9 < number < 1e19:
         return None
     scale = next(scale for limit, scale in ((1e11, 1e6), (1e14, 1e3), (1e17, 1), (1e20, 1e-3)) if number < limit)
     return stamps.epoch(round(number * scale))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from parsers.frames import Kind, Message, Origin, Setting
+from parsers.quantities import LARGEST
 
 SCALARS = (
     "imageGCHighThresholdPercent", "imageGCLowThresholdPercent", "imageMinimumGCAge", "imageMaximumGCAge",
@@ -47,6 +48,8 @@ _THRESHOLD = (
 
 
 def _text(value: Any) -> str:
+    if isinstance(value, int) and abs(value) > LARGEST:
+        return "out of range"
     return str(value).lower() if isinstance(value, bool) else str(value).strip()
 
 

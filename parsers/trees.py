@@ -111,13 +111,9 @@ def text(tree: Tree, key: str) -> str | None:
     value = tree.get(key)
     if type(value) is str:
         return value or None
-    if (
-        value is not None
-        and isinstance(value, (Word, int, float))
-        and value not in ("", "<none>", "null", "<nil>", "<unset>")
-    ):
-        return str(value)
-    return None
+    if isinstance(value, Word):
+        return str(value) if value not in ("", "<none>", "null", "<nil>", "<unset>") else None
+    return str(value) if isinstance(value, (int, float)) and abs(value) <= LARGEST else None
 
 
 def number(tree: Tree, key: str) -> int | None:

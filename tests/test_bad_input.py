@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import re
 import tarfile
 import zipfile
 
@@ -138,3 +139,19 @@ def test_links_and_odd_names_are_neither_followed_nor_written(tmp_path):
 
 def test_a_short_fuzz_finds_no_crash_or_hang():
     assert fuzz(seed=1, rounds=400) == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "kind: Pod\nmetadata: {name: a, uid: HUGE}\nstatus: {reason: Evicted}\n",
+        "kind: KubeletConfiguration\nimageGCHighThresholdPercent: HUGE\n",
+        '{"__REALTIME_TIMESTAMP": HUGE, "MESSAGE": "Out of memory: Killed process 7 (a)"}\n',
+    ],
+)
+@pytest.mark.parametrize("digits", [400, 4000])
+def test_a_number_too_large_for_any_field_is_unknown(text, digits):
+    huge = "9" * digits if text.startswith("{") else "0x" + "f" * digits
+    result = run("analyze", "-", "-o", "json", stdin=text.replace("HUGE", huge))
+    assert result.exit_code == 0
+    assert not re.search(r"\d{30}", result.stdout)
