@@ -57,11 +57,8 @@ def _log_rows(size: int) -> Iterator[Row]:
     ) -> Callable[[], None]:
         return lambda: _write(name, inputs.log_blocks(size, envelope, share, fresh=fresh))
 
-    def packed(command: str) -> Callable[[], object]:
-        return lambda: (log("big.log", size)(), _shell(command))
-
-    def packed_tenth(command: str) -> Callable[[], object]:
-        return lambda: (log("tenth.log", size // 10)(), _shell(command))
+    def packed(command: str, name: str = "big.log", size: int = size) -> Callable[[], object]:
+        return lambda: (log(name, size)(), _shell(command))
 
     analyze = f"{OURS} analyze -o json"
     yield Row("journal", log("big.log", size), f"{analyze} big.log", _greps("big.log"))
@@ -95,7 +92,7 @@ def _log_rows(size: int) -> Iterator[Row]:
         if shutil.which(tool.split()[0]):
             yield Row(
                 f"{suffix}, a tenth",
-                packed_tenth(f"test -e tenth.log.{suffix} || {tool} -k tenth.log"),
+                packed(f"test -e tenth.log.{suffix} || {tool} -k tenth.log", "tenth.log", size // 10),
                 f"{analyze} tenth.log.{suffix}",
                 peer,
             )

@@ -123,11 +123,11 @@ def log_blocks(size: int, envelope: str, join_share: float, *, fresh: bool = Fal
             ).encode()
 
 
-def pod_list(count: int, *, oom_every: int = 50, indent: int | None = 4) -> Iterator[bytes]:
+def pod_list(count: int, *, oom_every: int = 50) -> Iterator[bytes]:
     """Yield a pod list in which one pod of every `oom_every` is OOMKilled."""
     real = {pod["metadata"]["name"]: pod for pod in json.loads((DEMO / "pods.json").read_text())["items"]}
     running, killed = (
-        json.dumps(real[name], indent=indent).replace("\n", "\n        ") for name in ("db-0", "nightly-report")
+        json.dumps(real[name], indent=4).replace("\n", "\n        ") for name in ("db-0", "nightly-report")
     )
     yield b'{\n    "apiVersion": "v1",\n    "items": [\n'
     for number in range(count):

@@ -3,15 +3,17 @@
 import re
 from collections import defaultdict
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from forensics.clocks import Clocks, Hints
 from forensics.identity import Identity
 from forensics.machines import Machines
 from forensics.moments import Moment, ends, is_after
 from forensics.settings import Settings, effective
+from parsers.cgroups import version_by_counters
 from parsers.frames import Channel, Frames, Kind, Message, Node, Origin, Setting, Usage
 
+_Row = TypeVar("_Row", Node, Setting, Usage)
 _START_UP = (Kind.VERSION, Kind.KUBELET_STARTED, Kind.NODE_NAMED)
 _COMPONENTS = (Channel.KERNEL, Channel.KUBELET, Channel.RUNTIME)
 
@@ -36,9 +38,15 @@ class Evidence:
         for message in frames.messages:
             self._by_kind[message.kind].append(message)
         self._settings: dict[str | None, Settings] = {}
-        self._nodes: dict[str | None, list[Node]] = defaultdict(list)
-        for node in frames.nodes:
-            self._nodes[self.machines.named(node.host, node.origin.source)].append(node)
+        self._nodes = self._by_machine(frames.nodes)
+        self.setting_rows = self._by_machine(frames.settings)
+        self.usage = self._by_machine(frames.usage)
+
+    def _by_machine(self, rows: list[_Row]) -> dict[str | None, list[_Row]]:
+        found: dict[str | None, list[_Row]] = defaultdict(list)
+        for row in rows:
+            found[self.machines.named(row.host, row.origin.source)].append(row)
+        return found
 
     def of(self, *kinds: Kind) -> list[Message]:
         return [message for kind in kinds for message in self._by_kind.get(kind, ())]
@@ -75,28 +83,17 @@ class Evidence:
             lines[self.machines.of(line)].append(line)
         return lines
 
+    def cgroup_version(self, machine: str | None) -> int | None:
+        return version_by_counters(line.key for line in self.counters.get(machine, ()))
+
     def minor(self, machine: str | None) -> int | None:
         found = re.match(r"v?1\.(\d{1,3})\b", self.version(machine, Channel.KUBELET) or "")
         return int(found[1]) if found else None
-
-    @cached_property
-    def setting_rows(self) -> dict[str | None, list[Setting]]:
-        rows: dict[str | None, list[Setting]] = defaultdict(list)
-        for row in self.frames.settings:
-            rows[self.machines.named(row.host, row.origin.source)].append(row)
-        return rows
 
     def settings(self, machine: str | None) -> Settings:
         if machine not in self._settings:
             self._settings[machine] = effective(self.setting_rows.get(machine, ()), self.minor(machine))
         return self._settings[machine]
-
-    @cached_property
-    def usage(self) -> dict[str | None, list[Usage]]:
-        rows: dict[str | None, list[Usage]] = defaultdict(list)
-        for row in self.frames.usage:
-            rows[self.machines.named(row.host, row.origin.source)].append(row)
-        return rows
 
     def capacity(self, machine: str | None, signal: str) -> int | None:
         """Return the capacity that a signal's percentage applies to."""

@@ -124,8 +124,8 @@ def _result(client: Any, future: Any, source: Input, address: str) -> Frames | N
             _wait(client, future, address)
             arrow = future.result()
         except distributed.KilledWorker:
-            name = os.fsencode(source.name).decode(errors="replace")
-            return Frames(problems=[Problem(name, "was not read: every worker that tried it died", skipped=True)])
+            problem = Problem(source.cited, "was not read: every worker that tried it died", skipped=True)
+            return Frames(problems=[problem])
     return None if arrow is None else _frames(arrow)
 
 

@@ -323,8 +323,9 @@ class Identity:
             else:
                 run = self._run_without_id(message, pod, by_times)
             if message.channel is Channel.STATUS and message.stamp:
-                by_times.setdefault((pod, message.container, self._life(message)), run)
-                by_times.setdefault(self._life(message), run)
+                life = self._life(message)
+                by_times.setdefault((pod, message.container, life), run)
+                by_times.setdefault(life, run)
             run.messages.append(message)
             run.name = run.name or message.container
             run.machine = (

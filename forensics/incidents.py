@@ -89,7 +89,7 @@ def _steps(findings: list[Finding], context: list[ContextEvent], start: str | No
         if finding.facts.get("pull_failed_after")
     }
     around: dict[str, Step] = {}
-    for event in context if start and end else ():
+    for event in context:
         if not event.time or not start or not end:
             continue
         at = datetime.fromisoformat(event.time)

@@ -86,7 +86,7 @@ class Settings:
     def fill_defaults(self) -> None:
         hard = self.values.get("evictionHard")
         merges = self.text("mergeDefaultEvictionSettings") == "true" and (self.minor or 33) >= 33
-        if hard is None or (merges and hard.via in ("file", "drop-in", "what-if")):
+        if hard is None or (merges and hard.via in ("file", "drop-in")):
             self.values.setdefault("evictionHard", Value("", DEFAULT))
             for signal, text in default_hard_thresholds(self.minor).items():
                 self.values.setdefault(f"evictionHard.{signal}", Value(text, DEFAULT))

@@ -1,7 +1,7 @@
 """The parts of a report around its findings: nodes, coverage, context, gaps and notes."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
 from shlex import quote
 
@@ -63,12 +63,11 @@ def _machines(evidence: Evidence) -> list[str]:
 
 
 def node_info(evidence: Evidence, machine: str) -> NodeInfo:
-    counters = {line.key for line in evidence.counters.get(machine, ())}
     versions: dict[str, str | int | None] = {
         "kubelet": evidence.version(machine, Channel.KUBELET),
         "runtime": evidence.version(machine, Channel.RUNTIME),
         "kernel": evidence.version(machine, Channel.KERNEL),
-        "cgroup": 2 if "swap" in counters else 1 if counters & {"memory+swap", "kmem"} else None,
+        "cgroup": evidence.cgroup_version(machine),
         "os": evidence.node_fact(machine, "os_image"),
         "provider": evidence.node_fact(machine, "provider"),
     }
@@ -186,7 +185,8 @@ def gaps(evidence: Evidence, found: list[Explained]) -> list[Detail]:
             + period,
         )
     ]
-    details += [Detail("Absent", text) for text in _absent(evidence)]
+    absent = _absent(evidence)
+    details += [Detail("Absent", text) for text in absent]
     rows: list[Message] = [
         row for row in evidence.of(Kind.POD_ROW) if row.reason in ("ContainerStatusUnknown", "Error")
     ]
@@ -196,7 +196,7 @@ def gaps(evidence: Evidence, found: list[Explained]) -> list[Detail]:
         if (pod := evidence.identity.pod_of(row)) and pod not in explained_pods and not pod.shown("phase")
     }
     if unexplained:
-        shown = listed(sorted(Counter(row.reason or "" for row in unexplained.values())))
+        shown = listed(sorted({row.reason or "" for row in unexplained.values()}))
         text = (
             f"{count(len(unexplained), 'pod')} in a table as {shown}, as evicted pods mostly are; `kubectl get pods"
             " -A -o json` would settle it"
@@ -210,7 +210,7 @@ def gaps(evidence: Evidence, found: list[Explained]) -> list[Detail]:
         details.append(Detail(UNEXPLAINED_ROWS, text))
     if alike := _look_alikes(evidence, set(explained_pods)):
         details.append(Detail("Also seen", f"Neither a kill nor an eviction: {listed(alike, 5)}"))
-    if not found and _absent(evidence):
+    if not found and absent:
         node = f" --node {quote(named[0])}" if len(named) == 1 else ""
         details.append(Detail("Next", f"Gather the rest: `kube-inquest collect{node} --output-file evidence.tar.gz`"))
     return details

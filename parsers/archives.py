@@ -12,7 +12,7 @@ from typing import IO
 
 from parsers import limits
 from parsers.limits import UnreadableError
-from parsers.streams import PIECE_BYTES, Stream
+from parsers.streams import PIECE_BYTES, Stream, failure_of, from_blocks
 
 Member = tuple[str, Stream]
 
@@ -63,7 +63,7 @@ def tar_members(stream: Stream) -> Iterator[Member]:
             if file.tell() < archive.offset + tarfile.BLOCKSIZE:
                 stream.failure = stream.failure or "is cut short"
     except (tarfile.TarError, ValueError) as error:
-        stream.failure = stream.failure or ("is cut short" if "end of data" in str(error) else f"is damaged ({error})")
+        stream.failure = stream.failure or failure_of(error)
 
 
 @contextmanager
@@ -104,8 +104,6 @@ def _zip_members_without_index(file: IO[bytes], stream: Stream) -> Iterator[Memb
     """A zip's index is at its end, so a cut one is read by the header in front of each member."""
     import struct
     import zlib
-
-    from parsers.streams import from_blocks
 
     def content(method: int, size: int) -> Iterator[bytes]:
         inflater = zlib.decompressobj(-zlib.MAX_WBITS)

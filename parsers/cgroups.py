@@ -1,6 +1,7 @@
 """What a cgroup path says of its pod and container."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
@@ -18,6 +19,12 @@ class Place(NamedTuple):
     pod_uid: str | None = None
     container_id: str | None = None
     qos_class: str | None = None
+
+
+def version_by_counters(names: Iterable[str | None]) -> int | None:
+    """Return the cgroup version that the names of an OOM report's counters show."""
+    shown = set(names)
+    return 2 if "swap" in shown else 1 if shown & {"memory+swap", "kmem"} else None
 
 
 @lru_cache(maxsize=65536)

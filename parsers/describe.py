@@ -94,7 +94,7 @@ class _Reader:
             return True
         self.free_text_at = None
         if row := _CONDITION.match(line):
-            self._condition(number, line, row)
+            self._condition(number, row)
             return True
         found = _KEY.match(line)
         is_known = found is not None and self._key(found[2], Word(found[3] or "", number, line), indent)
@@ -114,7 +114,7 @@ class _Reader:
             self.message = None
         return is_known
 
-    def _condition(self, number: int, line: str, row: re.Match[str]) -> None:
+    def _condition(self, number: int, row: re.Match[str]) -> None:
         dates = _DATE.findall(row[3]) or [None]
         condition = {"type": Word(row[1], number, f"{row[0][: row.end(2)]}"), "status": row[2]}
         condition |= {"lastHeartbeatTime": dates[0], "lastTransitionTime": dates[-1]}

@@ -58,9 +58,7 @@ class _Key(NamedTuple):
     starts_item: bool
 
 
-def _inline_keys(
-    number: int, line: str, start: int, indent: int, starts_item: bool, is_last: bool
-) -> Iterator[_Key | None]:
+def _inline_keys(number: int, line: str, start: int, indent: int, is_last: bool) -> Iterator[_Key | None]:
     """Yield the keys of JSON or flow text. None stands for a brace that opens a list item."""
     depth, follows_key = 0, start > 0
     for found in _INLINE.finditer(line, start):
@@ -77,8 +75,8 @@ def _inline_keys(
         if name == "OOMKilled":
             name, value = "reason", name if value == "true" else "Error"
         name = _GO_NAMES.get(name, name)
-        yield _Key(name, None if value is None else Word(value, number, found[0]), indent + depth, starts_item)
-        starts_item, follows_key = False, value is None
+        yield _Key(name, None if value is None else Word(value, number, found[0]), indent + depth, False)
+        follows_key = value is None
 
 
 def _keys(lines: Sequence[Line]) -> Iterator[_Key]:
@@ -107,7 +105,7 @@ def _keys(lines: Sequence[Line]) -> Iterator[_Key]:
             inline_from = found.start(4)
         elif not _JSON_LINE.match(line):
             continue
-        for key in _inline_keys(number, line, inline_from, indent, False, at == len(lines)):
+        for key in _inline_keys(number, line, inline_from, indent, at == len(lines)):
             if key:
                 yield key._replace(starts_item=starts_item)
             starts_item = key is None

@@ -17,5 +17,9 @@ class UnreadableError(Exception):
     """The input cannot be read further. The text completes a sentence that starts with its name."""
 
 
-def past(limit: str) -> UnreadableError:
-    return UnreadableError(f"is past the limit of {limit}")
+class ExpansionError(UnreadableError):
+    """An input unpacks to too much. This ends the whole input, not only the member that showed it."""
+
+
+def past(limit: str, error: type[UnreadableError] = UnreadableError) -> UnreadableError:
+    return error(f"is past the limit of {limit}")

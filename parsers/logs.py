@@ -22,7 +22,6 @@ _STATISTICS_LINES = 40
 _RELATED = re.compile(r"(?i)image|evict|oom|kill|garbage|disk|pressure|memory|reclaim").search
 _CONTINUES = re.compile(r"(?!\s*(?:$|[$#%>`❯➜]|--|\.\.\.|\[|=+>|\w+@|[A-Z][\w ]+:\s\s))").match
 _MARKS = frozenset({Kind.ELISION, Kind.SEPARATOR, Kind.OOM_FIGURES})
-_ASIDES = frozenset({Kind.SECTION, Kind.ROUTINE})
 _MINUTE = re.compile(rb"\n\[([^\W\d]{3} ?\d\d? \d\d:\d\d)\]")
 
 
@@ -53,7 +52,7 @@ class LogReader:
         self._section_edges: list[int] = []
 
     def feed(self, chunk: Chunk) -> None:
-        data, hits = chunk.data, self._repeats.new_hits(chunk, chunk.hits)
+        data, hits = chunk.data, self._repeats.new_hits(chunk)
         opens_report = any(NEEDLES[index].opens_report for _, index in hits)
         if opens_report or self._in_report:
             hits = sorted(hits + scan.report_bodies(chunk))
@@ -202,7 +201,7 @@ class LogReader:
     def _match(
         self, entry: Entry, text: str, following: list[str], wordings: tuple[Wording, ...], number: int, line: str
     ) -> bool:
-        whole = text if following or text[-1:].isalnum() else uncut(text)
+        whole = text if following else uncut(text)
         for wording in wordings:
             if following and wording.may_wrap:
                 reading = quoting.read_wrapped(lambda joined, w=wording: w.read(uncut(joined)), text, following)  # type: ignore[misc]
@@ -214,7 +213,7 @@ class LogReader:
         return False
 
     def _keep(self, entry: Entry, wording: Wording, fields: Fields, span: str, number: int, line: str) -> None:
-        if (kind := fields["kind"]) in _ASIDES and kind is Kind.SECTION:
+        if (kind := fields["kind"]) is Kind.SECTION:
             if ("key" in fields) != self.is_applications(number):
                 self._section_edges.append(number)
             return
@@ -227,7 +226,7 @@ class LogReader:
         elif _is_quotation(entry, channel, said_by):
             self.quoted_count += wording not in kernel.BODY and not wording.repeats
             return
-        if kind in _ASIDES:
+        if kind is Kind.ROUTINE:
             return
         if kind not in _MARKS:
             self.formats[entry.format or "bare log lines"] = None

@@ -12,7 +12,7 @@ WRAPPED_LINES = 4
 Reading = tuple[Fields, str]
 
 _REST_OF_A_NUMBER = re.compile(r"\d+(?:$|kB|[,)\"]| \w+=| bytes)")
-_COLOUR = re.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]")
+COLOUR = re.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]")
 
 
 def read_wrapped(read: Callable[[str], Reading | None], first: str, following: Sequence[str]) -> Reading | None:
@@ -63,7 +63,7 @@ def as_written(span: str, line: str) -> str:
 
 
 def _with_colours(span: str, line: str) -> str:
-    codes = {at for found in _COLOUR.finditer(line) for at in range(*found.span())}
+    codes = {at for found in COLOUR.finditer(line) for at in range(*found.span())}
     places = [at for at in range(len(line)) if at not in codes and line[at] != "\x1b"]
     plain = "".join(line[at] for at in places)
     quoted = as_written(span, plain)

@@ -20,15 +20,15 @@ class Repeats:
         self._unsure: dict[int, tuple[int, bytes]] = {}
         self.repeated: dict[tuple[int, bytes], Hit] = {}
 
-    def new_hits(self, chunk: Chunk, hits: list[Hit]) -> list[Hit]:
+    def new_hits(self, chunk: Chunk) -> list[Hit]:
         """Return the hits that are worth parsing. `repeated` then holds this chunk's last of each other kind."""
         data, find = chunk.data, chunk.data.find
         is_json = data.startswith(b'\n{"')
         is_journal = is_json and find(b'_TIMESTAMP"', 0, 8192) > 0
         # In JSON Lines of objects, a sign's line is a record of its own, whatever its end says.
         skippable = _REPEATS if is_json and not is_journal else _REPEATS_OR_SIGNS
-        kept = [hit for hit in hits if not skippable[hit[1]]]
-        hits = [hit for hit in hits if skippable[hit[1]]]
+        kept = [hit for hit in chunk.hits if not skippable[hit[1]]]
+        hits = [hit for hit in chunk.hits if skippable[hit[1]]]
         tails = [data[end : find(b"\n", end)] for end, _ in hits]
         if is_json:
             tails = [tail.partition(b'","')[0] for tail in tails]

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import hyperscan
 import stringzilla
 
-from parsers import daemons, kernel, kubelet
+from parsers import daemons, kernel, kubelet, quoting
 from parsers.frames import Kind
 from parsers.messages import Wording
 
@@ -25,7 +25,7 @@ WORDINGS = (
     *daemons.MARKS,
 )
 _DENSE_HITS = 150
-COLOUR = re.compile(rb"\x1b\[[0-9;?]{0,40}[A-Za-z]")
+_COLOUR = re.compile(quoting.COLOUR.pattern.encode())
 
 # On a line that is no log line, any of these shows that kubectl output or a settings file is at hand.
 _DOCUMENT_SIGNS = (
@@ -139,7 +139,7 @@ def report_bodies(chunk: Chunk) -> list[Hit]:
 def _scan(data: bytes) -> Chunk:
     coloured = None
     if b"\x1b" in data:  # grep --color paints inside the very words that are looked for.
-        coloured, data = data, COLOUR.sub(b"", data)
+        coloured, data = data, _COLOUR.sub(b"", data)
     return Chunk(data, _needles().hits(data), stringzilla.count(data, b"\n") - 1, coloured)
 
 

@@ -32,6 +32,11 @@ class Input(NamedTuple):
     was_named: bool = True  # Given on the command line, not found in a folder.
     folder: str = ""  # What a relative name starts from, on a machine with another working directory.
 
+    @property
+    def cited(self) -> str:
+        """Return the name as reports print it."""
+        return "stdin" if self.name == STDIN else os.fsencode(self.name).decode(errors="replace")
+
 
 def _walk(folder: str) -> Iterator[Input]:
     try:
@@ -81,7 +86,7 @@ def _open(source: Input) -> AbstractContextManager[IO[bytes]]:
 def read_source(source: Input, progress: Progress | None = None) -> Frames:
     """Read one file. It depends on nothing else, so any thread or machine gives the same frames."""
     frames = Frames()
-    name = "stdin" if source.name == STDIN else os.fsencode(source.name).decode(errors="replace")
+    name = source.cited
     if not source.was_named and bundles.is_never_read(name):
         frames.problems.append(Problem(name, _NOT_EVIDENCE, skipped=True))
         return frames
@@ -104,7 +109,7 @@ def _read(name: str, stream: Stream, frames: Frames, depth: int, file: IO[bytes]
                 raise limits.past(f"{limits.ARCHIVE_NESTING} layers of compression")
         _read_content(name, layers[-1], frames, depth, file if len(layers) == 1 else None)
     except UnreadableError as error:
-        if depth and "past the limit" in str(error) and ("expansion" in str(error) or "decompression" in str(error)):
+        if depth and isinstance(error, limits.ExpansionError):
             raise
         layers[0].failure = str(error)
     if failure := next((layer.failure for layer in layers if layer.failure), None):

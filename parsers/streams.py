@@ -11,6 +11,11 @@ PIECE_BYTES = 1 << 20
 Progress = Callable[[int], None]
 
 
+def failure_of(error: Exception) -> str:
+    """Word a decompressor's or an archive's error."""
+    return "is cut short" if "end of data" in str(error) else f"is damaged ({error})"
+
+
 class Stream:
     """A forward-only reader that can look ahead. An error ends it and is kept, so nothing read is lost."""
 
@@ -33,15 +38,15 @@ class Stream:
         except limits.UnreadableError:
             raise
         except Exception as error:  # noqa: BLE001 - each decompressor raises a class of its own.
-            self.failure, data = "is cut short" if "end of data" in str(error) else f"is damaged ({error})", b""
+            self.failure, data = failure_of(error), b""
         self.taken += len(data)
         if self._progress:
             self._progress(len(data))
         if self.root is not self and self.taken > limits.EXPANSION_EXEMPT_BYTES:
             if self.taken > limits.DECOMPRESSED_BYTES:
-                raise limits.past(f"{limits.DECOMPRESSED_BYTES >> 30} GiB after decompression")
+                raise limits.past(f"{limits.DECOMPRESSED_BYTES >> 30} GiB after decompression", limits.ExpansionError)
             if self.taken > self.root.taken * limits.EXPANSION_RATIO:
-                raise limits.past(f"{limits.EXPANSION_RATIO}-fold expansion")
+                raise limits.past(f"{limits.EXPANSION_RATIO}-fold expansion", limits.ExpansionError)
         return data
 
     def peek(self, size: int) -> bytes:

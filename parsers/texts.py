@@ -90,7 +90,7 @@ class TextReader:
         """Read documents one after another, as `--watch` and `cluster-info dump` print them."""
         line = 1
         while head := stream.peek(256):
-            if head.isspace() or head[:1].isspace():
+            if head[:1].isspace():
                 line += stream.read(len(head) - len(head.lstrip())).count(b"\n")
             elif head.startswith(_APPLICATION_LOG[0]):
                 for end in (_APPLICATION_LOG[1], b"\n"):

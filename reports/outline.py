@@ -1,6 +1,6 @@
 """What the HTML and Markdown reports both show, worked out once."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from typing import NamedTuple
 
 from reports.charts import Chart, charts
@@ -46,7 +46,7 @@ def _impact(findings: list[Finding]) -> list[Impact]:
             groups[owner(finding)].append(finding)
     rows = []
     for workload, members in sorted(groups.items(), key=lambda item: -len(item[1])):
-        causes = Counter(f"{KIND_NAMES[each.kind]}: {cause_name(each.kind, each.cause)}" for each in members)
+        causes = dict.fromkeys(f"{KIND_NAMES[each.kind]}: {cause_name(each.kind, each.cause)}" for each in members)
         nodes = listed(sorted({each.node for each in members if each.node}, key=in_natural_order), 2) or "unknown"
         rows.append(Impact(workload, "; ".join(causes), len(members), nodes, members[0].id))
     return rows

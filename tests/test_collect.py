@@ -3,7 +3,6 @@
 import gzip
 import io
 import json
-import os
 import shlex
 import shutil
 import socket
@@ -15,7 +14,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 from cluster import PROGRAMS, free_ports, running, with_kubelets
-from support import DEMO, LAB, analyze, assert_each_is_found, flat, run, verdicts
+from support import DEMO, LAB, analyze, assert_each_is_found, flat, program, run, verdicts
 
 from forensics import collect as collecting
 from forensics import stripping
@@ -88,10 +87,8 @@ def plant(cluster):
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
-    if absent := [program for program in PROGRAMS if not shutil.which(program)]:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(
-            f"{', '.join(absent)} not on PATH: install conda-forge's kubernetes-server, kubernetes-client and etcd"
-        )
+    for name in PROGRAMS:
+        program(name)
     with running(tmp_path_factory.mktemp("cluster")) as started:
         plant(started)
         yield started

@@ -19,7 +19,8 @@ from urllib.parse import quote
 import distributed
 import pytest
 import s3fs
-from support import CAPTURES, COMMAND, DEMO, ROOT, analyze, document, run, run_process, verdicts
+from cluster import free_ports
+from support import CAPTURES, COMMAND, DEMO, ROOT, analyze, document, program, run, run_process, verdicts
 
 from forensics import fleet
 from parsers.remote import Url
@@ -36,11 +37,6 @@ def until(condition, what):
             pytest.fail(f"gave up waiting for {what}")
         time.sleep(0.05)
     return value
-
-
-def free_ports(count):
-    with ExitStack() as stack:
-        return [stack.enter_context(socket.create_server((HOST, 0))).getsockname()[1] for _ in range(count)]
 
 
 @contextmanager
@@ -142,8 +138,7 @@ def packed(tmp_path_factory):
 @pytest.fixture(scope="module")
 def s3(s3_port, packed, tmp_path_factory):
     """Run SeaweedFS with the demo capture under s3://evidence/demo, and its archives under s3://evidence/packed."""
-    if not (weed := shutil.which("weed")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("SeaweedFS's weed is not on PATH")
+    weed = program("weed")
     folder = tmp_path_factory.mktemp("weed")
     identity = {"name": "test", "credentials": [{"accessKey": KEY, "secretKey": SECRET}], "actions": ["Admin"]}
     (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))

@@ -9,7 +9,6 @@ from forensics.identity import PodRecord
 from forensics.machines import node_name
 from forensics.mechanisms.eviction import Threshold, default_hard_thresholds
 from forensics.settings import HIGH, LOW, PRECEDENCE, Settings, effective, threshold
-from forensics.surroundings import node_info
 from parsers.frames import Kind, Message, Origin
 from parsers.quantities import duration_s, quantity
 from reports.document import Check, Severity
@@ -247,7 +246,7 @@ def _overcommit(node: Node) -> Iterator[Trap]:
 
 def _single_process(node: Node) -> Iterator[Trap]:
     reasons = {
-        "The node uses cgroup v1": node_info(node.evidence, node.machine).versions["cgroup"] == 1,
+        "The node uses cgroup v1": node.evidence.cgroup_version(node.machine) == 1,
         "The kubelet is older than 1.28": (node.settings.minor or 28) < 28,
         "singleProcessOOMKill is on": node.settings.text("singleProcessOOMKill") == "true",
     }

@@ -32,7 +32,6 @@ class Explained:
     machine: str | None
     pod: PodRecord | None = None
     start: Moment | None = None
-    end: Moment | None = None
     cause_of_it: "Explained | None" = None
 
 
@@ -106,7 +105,7 @@ class Draft:
             ][:_MOST_CITATIONS],
             missing=self.missing,
         )
-        return Explained(finding, self.machine, self.pod, start, end)
+        return Explained(finding, self.machine, self.pod, start)
 
 
 def digest(identity: object) -> str:

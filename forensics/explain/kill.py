@@ -8,7 +8,7 @@ from forensics.explain.drafts import Draft, Explained, container_label, kernel_l
 from forensics.identity import PodRecord, Run
 from forensics.moments import Moment, best, is_after
 from forensics.occurrences.evictions import Eviction
-from forensics.occurrences.oom import FLAGGED, OomKill
+from forensics.occurrences.oom import OomKill, is_flagged
 from forensics.occurrences.stops import SLACK_S, Stops
 from parsers.frames import Channel, Kind
 from reports.wording import duration, sentence
@@ -88,9 +88,7 @@ def explain_kills(evidence: Evidence, oom_kills: list[OomKill], evictions: list[
             continue
         if kill and any(report.is_group for report in kill.reports):
             continue
-        is_oom = kill is not None or any(
-            line.reason in FLAGGED or line.kind is Kind.OOM_NOTIFIED for line in run.messages
-        )
+        is_oom = kill is not None or is_flagged(run)
         is_oom |= any(
             not is_after(each.moment, ended, 5)
             and not is_after(ended, each.moment, 30)

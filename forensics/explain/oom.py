@@ -107,7 +107,7 @@ def _add_pressure(evidence: Evidence, episodes: Episodes, kill: OomKill, draft: 
         )
 
 
-def _victim_label(kill: OomKill, draft: Draft) -> str:
+def _victim_label(draft: Draft) -> str:
     facts = draft.facts
     if "victim_pid" not in facts:
         process = "a process that the evidence does not name"
@@ -119,7 +119,7 @@ def _victim_label(kill: OomKill, draft: Draft) -> str:
 
 
 def _limit_summary(kill: OomKill, draft: Draft) -> str:
-    facts, victim, inside = draft.facts, _victim_label(kill, draft), container_label(kill.pod, kill.run)
+    facts, victim, inside = draft.facts, _victim_label(draft), container_label(kill.pod, kill.run)
     limit = f"{size(facts['limit_bytes'])} " if facts.get("limit_bytes") else ""
     died = (
         "the kernel found nothing that it could kill"
@@ -155,7 +155,7 @@ def _limit_summary(kill: OomKill, draft: Draft) -> str:
     return f"{sentence(inside)} reached its {limit}memory limit, and {died}."
 
 
-def _undetermined_summary(evidence: Evidence, kill: OomKill, draft: Draft) -> str:
+def _undetermined_summary(kill: OomKill, draft: Draft) -> str:
     status, exit_code = kill.run.status if kill.run else None, draft.facts.get("exit_code")
     inside = container_label(kill.pod, kill.run)
     within = f" in {inside}" if kill.pod or kill.run else ""
@@ -163,19 +163,19 @@ def _undetermined_summary(evidence: Evidence, kill: OomKill, draft: Draft) -> st
     usual = "Usually a process reached the container's limit; a shortage in the pod or on the node also fits."
     if victim and victim.reason and victim.reason.startswith("Memory cgroup"):
         return (
-            f"The kernel killed {_victim_label(kill, draft)}{within} at a cgroup's limit, but the evidence does not"
+            f"The kernel killed {_victim_label(draft)}{within} at a cgroup's limit, but the evidence does not"
             " say which."
             " Usually it is the container's own; the pod's or the limit for all pods also fits."
         )
     if any(line.kind is Kind.SYSTEM_OOM for line in kill.echoes) and not kill.reports:
         return (
-            f"The kernel killed {_victim_label(kill, draft)}. The kubelet called it a system OOM, but before 1.21 it"
+            f"The kernel killed {_victim_label(draft)}. The kubelet called it a system OOM, but before 1.21 it"
             " says so of"
             " every OOM kill. Usually a container reached its limit; the node running out also fits."
         )
     if victim:
         return (
-            f"The kernel killed {_victim_label(kill, draft)}{within}, and the evidence does not say which limit ran"
+            f"The kernel killed {_victim_label(draft)}{within}, and the evidence does not say which limit ran"
             f" out. {usual}"
         )
     if kill.reports:
@@ -198,7 +198,7 @@ def _undetermined_summary(evidence: Evidence, kill: OomKill, draft: Draft) -> st
 
 def _userspace_summary(kill: OomKill, draft: Draft) -> str:
     line = kill.echoes[0]
-    target = _victim_label(kill, draft) if line.pid else kill.pod.label if kill.pod else line.task_cgroup or "a cgroup"
+    target = _victim_label(draft) if line.pid else kill.pod.label if kill.pod else line.task_cgroup or "a cgroup"
     return (
         f"{line.actor} killed {target} to relieve {draft.the_node}'s memory. It acts before the kernel does, so no"
         " limit was reached and no status says OOMKilled."
@@ -260,7 +260,7 @@ def explain_oom(evidence: Evidence, episodes: Episodes, kill: OomKill) -> Explai
         if any(each.was_rate_limited for each in kill.reports):
             draft.detail("Report", "The kernel prints 10 reports in 5 s at most and skipped this one, so no log has it")
             draft.missing = [Missing(f"Which cgroups hit their limits, on {draft.the_node} while they last", _COUNTERS)]
-        summary = _undetermined_summary(evidence, kill, draft)
+        summary = _undetermined_summary(kill, draft)
     else:
         summary = _userspace_summary(kill, draft) if draft.cause == "userspace_killer" else _limit_summary(kill, draft)
     return draft.finish(_identity(kill, draft), summary, moment, bounds)

@@ -22,7 +22,6 @@ _STAGES = {
 _MARKS = (Kind.SEPARATOR, Kind.ELISION, Kind.BOOTED)
 _STATISTICS = (Kind.OOM_CPU, Kind.OOM_FIGURES)
 _DEATHS = (Kind.OOM_KILLED, Kind.OOM_EXITING)
-_ROWS = (Kind.OOM_FIGURES, Kind.OOM_TASK)
 _ENDINGS = (*_DEATHS, Kind.OOM_REAPED)
 _LAST_STAGE = _STAGES[Kind.OOM_GROUP]
 _PROVE_A_RUN = (
@@ -148,11 +147,9 @@ def _start(lines: list[Message]) -> tuple[int, int]:
 def _continues(report: KernelReport, line: Message, following: Message | None, mark: Kind | None) -> bool:
     kind, stage = line.kind, _STAGES[line.kind]
     step = _microseconds_between(report.timed, line) if report.timed else line.delta_us
-    is_separated = mark is not None and mark is Kind.SEPARATOR
+    is_separated = mark is Kind.SEPARATOR
     if is_separated if step is None else not -SECOND_US <= step <= (_UNBROKEN_US if is_separated else _QUIET_US):
         return False
-    if kind in _ROWS:
-        return stage >= report.stage
     if kind is Kind.OOM_INVOKED:
         return False
     if kind in _DEATHS:

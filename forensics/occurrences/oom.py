@@ -87,9 +87,11 @@ class _Merger:
     def _with_same_start(self, report: KernelReport) -> OomKill | None:
         """Find the report of which this one, having no victim, is a copy cut short."""
         line = report.first(Kind.OOM_INVOKED, Kind.OOM_TASK_IN, Kind.OOM_SUMMARY, Kind.OOM_GROUP)
-        for kill in self._by_trigger.get(line.origin.text[:60], ()) if line else ():
-            for other in kill.reports if line and may_be_same(kill.machine, report.machine) else ():
-                if not line or not (twin := other.first(line.kind)):
+        if not line:
+            return None
+        for kill in self._by_trigger.get(line.origin.text[:60], ()):
+            for other in kill.reports if may_be_same(kill.machine, report.machine) else ():
+                if not (twin := other.first(line.kind)):
                     continue
                 if twin.uptime_us is not None and line.uptime_us is not None:
                     is_same = twin.uptime_us == line.uptime_us
@@ -216,7 +218,7 @@ def _explain_flags(evidence: Evidence, kills: list[OomKill]) -> None:
         of_pod[kill.pod].append(kill)
         if kill.level != "pod" and _flags_bystanders(kill):
             wide.append(kill)
-    flagged = [run for run in evidence.identity.runs if run not in explained and _is_flagged(run)]
+    flagged = [run for run in evidence.identity.runs if run not in explained and is_flagged(run)]
     at_pod_level = [kill for kill in kills if flagged and kill.level == "pod" and _flags_bystanders(kill)]
     notified_in: dict[PodRecord | None, list[Run]] = defaultdict(list)
     for run in sorted(flagged, key=lambda run: run.is_sandbox):
@@ -236,7 +238,7 @@ def _explain_flags(evidence: Evidence, kills: list[OomKill]) -> None:
             notified_in[run.pod].append(run)
 
 
-def _is_flagged(run: Run) -> bool:
+def is_flagged(run: Run) -> bool:
     return any(each.reason in FLAGGED or each.kind is Kind.OOM_NOTIFIED for each in run.messages)
 
 

@@ -1,11 +1,12 @@
 """What one kernel report shows: the exhausted cgroup, its counters, its memory and its tasks."""
 
 from collections import Counter
+from functools import cached_property
 from typing import NamedTuple
 
 from forensics.mechanisms import oom
 from forensics.occurrences.kernel_reports import GLOBAL_PREFIX, KernelReport
-from parsers.cgroups import place
+from parsers.cgroups import place, version_by_counters
 from parsers.frames import Kind, Message
 
 _PAGE_SIZES = (4096, 16384, 65536)
@@ -60,8 +61,7 @@ def full_counter(report: KernelReport) -> Message | None:
 
 
 def cgroup_version(report: KernelReport) -> int | None:
-    keys = {line.key for line in report.all(Kind.OOM_COUNTER)}
-    return 2 if "swap" in keys or report.is_group else 1 if keys & {"memory+swap", "kmem"} else None
+    return 2 if report.is_group else version_by_counters(line.key for line in report.all(Kind.OOM_COUNTER))
 
 
 class Dump:
@@ -106,7 +106,7 @@ class Dump:
             else None
         )
 
-    @property
+    @cached_property
     def total_pages(self) -> list[int]:
         """Return the sizes that the kernel may have weighed against. A cgroup's report omits the host's swap."""
         if self.is_global:
