@@ -1,6 +1,6 @@
 """The pipeline from frames to a report."""
 
-from typing import NamedTuple
+from msgspec import Struct
 
 from forensics.advice.trials import Trials
 from forensics.evidence.clocks import Hints
@@ -29,7 +29,7 @@ class NothingRecognisedError(Exception):
     """No input held evidence. The arguments are the notes that say why."""
 
 
-class Analysis(NamedTuple):
+class Analysis(Struct, frozen=True):
     evidence: Evidence
     verdicts: list[Verdict]
     shortages: dict[Verdict, Shortage]

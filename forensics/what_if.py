@@ -7,10 +7,10 @@ from forensics.evidence.settings import DEFAULT, HIGH, LOW, MERGE, SWITCHED_OFF,
 from forensics.mechanisms.eviction import default_hard_thresholds
 from forensics.narration.notes import notes_of
 from forensics.narration.replays import tell_side_effect, tell_why, what_if_headline
-from forensics.replays.case import Case, applied
+from forensics.replays.case import applied
 from forensics.replays.changes import Changes, RefusedError, parse_changes
 from forensics.replays.reasons import DropsDefaults, SideEffect, StillOmits
-from forensics.replays.replay import replay
+from forensics.replays.replay import replays
 from reports.document import Finding, Outcome, WhatIf
 from reports.facts import GcFacts
 from reports.spelling import subject
@@ -54,9 +54,8 @@ def what_if(analysis: Analysis, assignments: Sequence[str], shown: Sequence[Find
         _check_together(applied(settings, changes), logged.get(machine), changes)
         side_effects += _dropped_defaults(settings, changes)
     outcomes, by_id = [], {verdict.id: verdict for verdict in verdicts}
-    for finding in shown:
-        verdict = by_id[finding.id]
-        fate, why, side_effect = replay(Case(evidence, verdict, analysis.shortages.get(verdict), changes))
+    replayed = replays(evidence, analysis.shortages, (by_id[finding.id] for finding in shown), changes)
+    for finding, (fate, why, side_effect) in zip(shown, replayed, strict=True):
         side_effects += filter(None, [side_effect])
         outcomes.append(
             Outcome(

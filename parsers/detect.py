@@ -1,6 +1,5 @@
 """Read one text file, whatever mix of logs, documents and pasted output it holds. `_FORMATS` chooses the reader."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import Any
@@ -19,18 +18,19 @@ from parsers.kubectl.objects import ObjectReader
 from parsers.lines import LineReader
 from parsers.logs import structured
 from parsers.metrics import forms
+from parsers.patterns import regex
 from parsers.values.fields import Record, decode_json
 
 _HEAD_BYTES = 65536
-_PRETTY_JSON = re.compile(rb"\s*[{\[]\s*\n|\s*\[\s*[{\[]")
-_TITLE = re.compile(rb'(?:(?!\{)[^\n]{0,2000}\n){1,12}?(?=[{\[]\s*["{\[])')
-_YAML = re.compile(rb"(?:[ \t]*+(?:---|#.*)?\r?\n)*+(?:apiVersion|kind|items|insertId):")
-_SAVED_ERROR = re.compile(
+_PRETTY_JSON = regex(rb"\s*[{\[]\s*\n|\s*\[\s*[{\[]")
+_TITLE = regex(rb'(?:(?!\{)[^\n]{0,2000}\n){1,12}?(?=[{\[]\s*["{\[])')
+_YAML = regex(rb"(?:[ \t]*+(?:---|#.*)?\r?\n)*+(?:apiVersion|kind|items|insertId):")
+_SAVED_ERROR = regex(
     r"(?:Error from server|[Ee]rror:|The connection to the server|Unable to connect|E\d{4} .*couldn't get).*"
 )
-_CSV_HEADER = re.compile(r'(?i)(?=.*time)[\w@" .\[\]-]+(?:[,;][\w@".\[\] -]*)+(?:\r?\n|$)')
-_NOTHING_LISTED = re.compile(r"No resources found|-- No entries --")
-_PROCESS_STATUS = re.compile(rb"Name:\t.*\n(?:Umask:\t.*\n)?State:\t[A-Za-z] \(.*(?:\n\w+:.*)*\s*")
+_CSV_HEADER = regex(r'(?i)(?=.*time)[\w@" .\[\]-]+(?:[,;][\w@".\[\] -]*)+(?:\r?\n|$)')
+_NOTHING_LISTED = regex(r"No resources found|-- No entries --")
+_PROCESS_STATUS = regex(rb"Name:\t.*\n(?:Umask:\t.*\n)?State:\t[A-Za-z] \(.*(?:\n\w+:.*)*\s*")
 _SAMPLED_LINES = 3
 _BATCH_ROWS = 1000
 

@@ -17,11 +17,12 @@ from parsers.files.streams import Stream
 from parsers.frames.tables import Problem, SavedReport
 from parsers.kubectl.objects import ObjectReader
 from parsers.kubectl.tree import branch, branches, list_decoder, text
+from parsers.patterns import regex
 from parsers.values.fields import Record, decode_json
 
 _TOO_DEEP = f"{limits.DOCUMENT_NESTING} levels of nesting"
-_DEEP_JSON = re.compile(rb"(?:[\[{](?:\s*\"\w*\":)?\s*){%d}" % limits.DOCUMENT_NESTING)
-_SAVED_REPORT = re.compile(rb'\s*\{\s*"schema_version"')
+_DEEP_JSON = regex(rb"(?:[\[{](?:\s*\"\w*\":)?\s*){%d}" % limits.DOCUMENT_NESTING)
+_SAVED_REPORT = regex(rb'\s*\{\s*"schema_version"')
 
 
 class DocumentReader:

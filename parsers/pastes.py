@@ -17,32 +17,33 @@ from parsers.kubectl.objects import ObjectReader
 from parsers.kubectl.tables import Asked, RowReader
 from parsers.kubectl.tree import Line, Tree, Word, branch, text
 from parsers.logs.envelopes import is_log_line
+from parsers.patterns import regex
 from parsers.wordings import kubelet_config
 from parsers.wordings.wording import NAME, Fields
 
-_FRAME = re.compile(
+_FRAME = regex(
     r"(?:\s*(?:> ?)+|\s*[│┃] ?|(?:[\w./-]+\.\w{3,4}[:-])?\d{1,7}[:-](?!\d\d[:-])|[\w./-]+\.(?:txt|log|yaml|json"
     r"|out)[:-])?"
 )
-_PROMPT = re.compile(
+_PROMPT = regex(
     r"[^\"'=]{0,100}?(?:^|[$#] *|[%>❯➜~] +|^\s*`?)(?:sudo +)?(?:(?:microk8s|k3s|minikube)[ .])?(kubectl|oc|k|journalctl"
     r"|dmesg|cat|grep|df|crictl|docker) (.*)"
 )
-_PROGRAM = re.compile(r"(?:ctl|oc|k|dmesg|cat|grep|df|docker) ")
-_EVENT_ROW = re.compile(r"(?:[a-z0-9-]++ ++){1,2}(?:Normal|Warning) ")
-_DIVIDER = re.compile(r"\s*(?:```|~~~|==> .* <==|</?(?:details|pre|code)>|\{(?:code|noformat))")
-_JSON_LOG = re.compile(r'\{(?=.{0,400}"(?:level|severity)": ?")(?=.{0,400}"(?:msg|message)": ?")')
-_ELISION = re.compile(r"\s*[\[(<#]? ?(?:\.{2,}|…|snip)[\])> .,]*$")
+_PROGRAM = regex(r"(?:ctl|oc|k|dmesg|cat|grep|df|docker) ")
+_EVENT_ROW = regex(r"(?:[a-z0-9-]++ ++){1,2}(?:Normal|Warning) ")
+_DIVIDER = regex(r"\s*(?:```|~~~|==> .* <==|</?(?:details|pre|code)>|\{(?:code|noformat))")
+_JSON_LOG = regex(r'\{(?=.{0,400}"(?:level|severity)": ?")(?=.{0,400}"(?:msg|message)": ?")')
+_ELISION = regex(r"\s*[\[(<#]? ?(?:\.{2,}|…|snip)[\])> .,]*$")
 _OPENS_A_DOCUMENT = ("{", "[", "apiVersion:", "kind:")
-_YAML_KEY = re.compile(r"\s*(?:- )?[a-z][\w./-]*:(?: |$)")
-_TARGET = re.compile(
+_YAML_KEY = regex(r"\s*(?:- )?[a-z][\w./-]*:(?: |$)")
+_TARGET = regex(
     rf"(?:(?:get|describe) +(?:(?P<pod>pods?|po)|(?P<node>nodes?|no))[ /]|(?P<drain>drain)) *(?P<name>{NAME})?"
     rf"(?P<more> +{NAME})?"
 )
-_VALUE_FLAGS = re.compile(
+_VALUE_FLAGS = regex(
     r" +(?:-[nolc] *=?|--(?:namespace|output|selector|context|kubeconfig|field-selector)[ =])\S+| +-\S+"
 )
-_NAMESPACE = re.compile(rf" (?:-n|--namespace)[ =]?({NAME})")
+_NAMESPACE = regex(rf" (?:-n|--namespace)[ =]?({NAME})")
 
 
 def _plain(line: str) -> str:

@@ -1,7 +1,6 @@
 """From a path to frames: folders, stdin, compression and archives, each known by its content."""
 
 import os
-import re
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from typing import IO
@@ -12,10 +11,11 @@ from parsers.files.limits import UnreadableError
 from parsers.files.listing import Input, opened
 from parsers.files.streams import Progress, Stream
 from parsers.frames.tables import Frames, Problem
+from parsers.patterns import regex
 
 FRAMES_HEADER = b'{"kube_inquest_frames":'
 # Our own reports quote evidence, and must not be taken for it.
-_OWN_OUTPUT = re.compile(
+_OWN_OUTPUT = regex(
     rb'\A(?:# kube-inquest |id,kind,cause,basis,|\{\s*"product": "kube-inquest")'
     rb'|<meta name="generator" content="kube-inquest">'
     rb"|\((?:stated|inferred|undetermined)\) +[a-z]+-[0-9a-f]{6,12}\r?\n"

@@ -1,7 +1,8 @@
 """The vocabulary of findings: their kinds, their causes, and what goes with each."""
 
 from enum import StrEnum, auto
-from typing import NamedTuple
+
+from msgspec import Struct
 
 
 class FindingKind(StrEnum):
@@ -57,13 +58,13 @@ class Cause(StrEnum):
     UNDETERMINED = auto()
 
 
-class AboutKind(NamedTuple):
+class AboutKind(Struct, frozen=True):
     name: str
     id_prefix: str
     weight: int  # How much harm one finding stands for.
 
 
-class AboutCause(NamedTuple):
+class AboutCause(Struct, frozen=True):
     name: str
     kinds: tuple[FindingKind, ...]
     resource: Resource | None = None

@@ -1,7 +1,8 @@
 """An action as a typed value, and the figures that people would write in one."""
 
-from dataclasses import dataclass
 from enum import Enum, auto
+
+from msgspec import Struct
 
 from forensics.evidence.pods import PodRecord
 from reports.problems import Effect, Party
@@ -47,8 +48,7 @@ class Step(Enum):
     MATCH_CGROUP_DRIVER = auto()
 
 
-@dataclass(frozen=True, slots=True)
-class Amounts:
+class Amounts(Struct, frozen=True):
     """New resources for one container of a pod's workload, and for the pod itself where it has its own."""
 
     pod: PodRecord
@@ -58,8 +58,7 @@ class Amounts:
     of_pod: tuple[tuple[str, int], ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
-class Advice:
+class Advice(Struct, frozen=True):
     step: Step
     target: Party
     field: str | None = None
@@ -70,8 +69,7 @@ class Advice:
     subject: str | None = None  # The image or the kind of memory that a step is about.
 
 
-@dataclass(frozen=True, slots=True)
-class RequestAlone:
+class RequestAlone(Struct, frozen=True):
     """Raising the culprit's request looks like a fix, and has this pod evicted instead."""
 
     displaced: str

@@ -1,7 +1,8 @@
 """What to do about a container that met its own limit."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from forensics.advice.actions import (
     MEMORY_LIMIT,

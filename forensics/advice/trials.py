@@ -6,9 +6,9 @@ from typing import NamedTuple
 from forensics.advice.actions import MEMORY_LIMIT, MEMORY_REQUEST, STORAGE_LIMIT
 from forensics.evidence.index import Evidence
 from forensics.evidence.pods import PodRecord
-from forensics.replays.case import Case, Replay
+from forensics.replays.case import Replay
 from forensics.replays.changes import Changes, RefusedError, check_pod
-from forensics.replays.replay import replay
+from forensics.replays.replay import replays
 from forensics.verdicts.shortages import Shortage
 from forensics.verdicts.verdict import Verdict
 from reports.causes import Resource
@@ -19,7 +19,7 @@ class Trials(NamedTuple):
     shortages: dict[Verdict, Shortage]
 
     def replays(self, verdicts: Iterable[Verdict], changes: Changes) -> list[Replay]:
-        return [replay(Case(self.evidence, each, self.shortages.get(each), changes)) for each in verdicts]
+        return replays(self.evidence, self.shortages, verdicts, changes)
 
     def allocatable(self, pods: Iterable[PodRecord]) -> int | None:
         """Return the memory of the smallest node that these pods ran on."""

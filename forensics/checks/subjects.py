@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from functools import cached_property
+
+from msgspec import Struct
 
 from forensics.evidence.index import Evidence
 from forensics.evidence.nodes import NodeId, node_name
@@ -21,14 +22,13 @@ def _settings_of(rows: list[Setting], minor: int | None) -> Settings:
     return SettingsHistory(rows, lambda _: None, minor).at(None)
 
 
-@dataclass
-class Subject:
+class Subject(Struct, dict=True):
     evidence: Evidence
     machine: NodeId
     settings: Settings
     config: Config | None = None  # Set where this is one of several, of which none is known to be the node's.
-    pods: list[PodRecord] = field(default_factory=list)
-    lines: list[Message] = field(default_factory=list)
+    pods: list[PodRecord] = []
+    lines: list[Message] = []
 
     def settings_from(self, *vias: Via) -> Settings:
         return _settings_of([row for row in self.settings.rows if row.via in vias], self.settings.minor)

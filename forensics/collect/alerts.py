@@ -7,6 +7,7 @@ from typing import Any
 from forensics.collect.kubectl import CRON_JOBS, DAEMON_SETS, DEPLOYMENTS, JOBS, NODES, PODS, STATEFUL_SETS
 from forensics.collect.targets import NAME, Target, TargetError, resource_called
 from parsers.kubectl.tree import Tree, branch, branches, text
+from parsers.patterns import regex
 
 # kube-state-metrics' labels. `job` is Prometheus's own, and names the scrape.
 _WORKLOAD_LABELS = {
@@ -17,7 +18,7 @@ _WORKLOAD_LABELS = {
     "job_name": JOBS,
 }
 # A series about anything but a pod is labelled with the pod that it was scraped from.
-_EXPORTER = re.compile("kube-state-metrics|node-exporter")
+_EXPORTER = regex("kube-state-metrics|node-exporter")
 _NODE_LABELS = ("node", "nodename", "kubernetes_node", "kubernetes_io_hostname")
 
 

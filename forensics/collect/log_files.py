@@ -14,19 +14,20 @@ from parsers.files import streams
 from parsers.files.journal import TIME, Entry, Journal
 from parsers.files.limits import UnreadableError
 from parsers.logs.envelopes import unwrap
+from parsers.patterns import regex
 from parsers.values.stamps import SECOND_US
 
 MOST_FILES = 16  # Of one log. A journal file is at most 128 MiB by default.
 
-_LINK = re.compile(rb'<a href="([\w@.~-]+/?)">')
-_MACHINE = re.compile(r"[0-9a-f]{32}/")
+_LINK = regex(rb'<a href="([\w@.~-]+/?)">')
+_MACHINE = regex(r"[0-9a-f]{32}/")
 _MOST_MACHINES = 4  # A node's image may keep the journals of the machines that built it.
 _ACTIVE = "system.journal"
 # A rotated journal is named for its first entry, and one that was not closed cleanly for when it was set aside.
-_ROTATED = re.compile(
+_ROTATED = regex(
     r"system@(?:[0-9a-f]{32}-[0-9a-f]{16}-(?P<first>[0-9a-f]{16})\.journal|(?P<last>[0-9a-f]{16})-\w+\.journal~)"
 )
-_WORD = re.compile(r"[\w./@()-]{1,253}").fullmatch
+_WORD = regex(r"[\w./@()-]{1,253}")
 
 
 def names_in(listing: bytes) -> list[str] | None:
@@ -71,13 +72,17 @@ def _line(entry: Entry) -> str | None:
         sender, message = "kernel:", message.replace("\n", "\n ")
         if (uptime := entry.get("_SOURCE_MONOTONIC_TIMESTAMP", "")).isdecimal():
             sender += f" [{uptime[:-6] or 0}.{uptime[-6:]:0>6}]"
-    elif _WORD(program) and not re.search("kernel|vmunix|dmesg|kmsg", program) and "CONTAINER_NAME" not in entry:
+    elif (
+        _WORD.fullmatch(program)
+        and not re.search("kernel|vmunix|dmesg|kmsg", program)
+        and "CONTAINER_NAME" not in entry
+    ):
         pid = entry.get("_PID", "")
         sender, message = f"{program}[{pid if pid.isdecimal() else 0}]:", message.partition("\n")[0]
     else:
         return None
     seconds, fraction = divmod(int(entry[TIME]), SECOND_US)
-    return f"{_second(seconds)}.{fraction:06}+0000 {f'{host} ' if _WORD(host) else ''}{sender} {message}\n"
+    return f"{_second(seconds)}.{fraction:06}+0000 {f'{host} ' if _WORD.fullmatch(host) else ''}{sender} {message}\n"
 
 
 class LogFiles:

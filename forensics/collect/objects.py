@@ -1,6 +1,5 @@
 """Find the API objects that bear on a plan's scope: workloads, their revisions, pods, events and nodes."""
 
-import re
 import threading
 from collections import defaultdict
 from collections.abc import Iterable
@@ -33,12 +32,13 @@ from forensics.collect.targets import Target, resource_called
 from forensics.report.selection import Subject
 from parsers.frames.samples import Series
 from parsers.kubectl.tree import Tree, branch, branches, text
+from parsers.patterns import regex
 from reports.document import Finding, Report
 
 _REVISIONS = {DEPLOYMENTS: REPLICA_SETS, STATEFUL_SETS: CONTROLLER_REVISIONS, DAEMON_SETS: CONTROLLER_REVISIONS}
 _NODE_EVENTS = Listing(EVENTS, "default", fields="involvedObject.kind=Node")
 _NODES_ASKED_SINGLY = 5
-_SCHEDULED_JOB = re.compile(r"(.+)-\d{8,10}")
+_SCHEDULED_JOB = regex(r"(.+)-\d{8,10}")
 
 
 class Found(NamedTuple):

@@ -1,8 +1,9 @@
 """What to fetch: the one plan that `collect` and `why` share."""
 
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from forensics.collect.targets import Target
 
@@ -17,8 +18,7 @@ class Span(NamedTuple):
     end: datetime | None = None
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(Struct, frozen=True):
     """The scope is the targets, else the namespace, else the cluster."""
 
     now: datetime

@@ -17,6 +17,7 @@ from urllib.parse import urlencode
 import msgspec
 
 from parsers.frames.samples import Metric
+from parsers.patterns import regex
 
 # Takes a path with its query, such as `/api/v1/query?query=up`, and returns the answer's body or raises AskError.
 # Several threads call it at once.
@@ -39,9 +40,9 @@ _OF_NEIGHBOURS: _Steps = ((3 * HOUR_S, None), (27 * HOUR_S, 120), (LONGEST_RANGE
 _COARSE: _Steps = ((HOUR_S, 30), (24 * HOUR_S, 600), (LONGEST_RANGE_S, 2 * HOUR_S))
 # Thanos and VictoriaMetrics would otherwise answer from some of their stores, or from downsampled data.
 _WHOLE_AND_RAW = {"partial_response": "false", "max_source_resolution": "0s", "deny_partial_response": "1"}
-_GENERATED = re.compile(r"(?:-[bcdfghjklmnpqrstvwxz2456789]{6,10}|-\d{8,10})?-[bcdfghjklmnpqrstvwxz2456789]{5}$|-\d+$")
-_SAYS_SOMETHING = re.compile(rb'"metric"|"warnings"|"isPartial"\s*:\s*true')
-_PLAIN_NAME = re.compile(r"[\w.-]+", re.ASCII)
+_GENERATED = regex(r"(?:-[bcdfghjklmnpqrstvwxz2456789]{6,10}|-\d{8,10})?-[bcdfghjklmnpqrstvwxz2456789]{5}$|-\d+$")
+_SAYS_SOMETHING = regex(rb'"metric"|"warnings"|"isPartial"\s*:\s*true')
+_PLAIN_NAME = regex(r"[\w.-]+", re.ASCII)
 
 _OF_CGROUPS = (Metric.WORKING_SET, Metric.RSS, Metric.CGROUP_STARTED)
 _OF_PODS = tuple(each for each in Metric if each.startswith("kube_pod_"))

@@ -13,10 +13,11 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from urllib.request import HTTPRedirectHandler, HTTPSHandler, Request, build_opener
 
 from forensics.collect.prometheus import MOST_BYTES, AskError
+from parsers.patterns import regex
 
 TIMEOUT_S = 60
 _MIMIR_PREFIX = "/prometheus"
-_ERROR = re.compile(r'"error"\s*:\s*"((?:[^"\\]|\\.)*)"')
+_ERROR = regex(r'"error"\s*:\s*"((?:[^"\\]|\\.)*)"')
 # With these a server refuses one query, mostly as too large.
 _OF_QUERY = (HTTPStatus.BAD_REQUEST, HTTPStatus.REQUEST_ENTITY_TOO_LARGE, HTTPStatus.UNPROCESSABLE_ENTITY)
 

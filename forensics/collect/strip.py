@@ -1,6 +1,5 @@
 """Keep only what the analysis reads of what `collect` gathers. A field or word that is not known here is dropped."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -16,6 +15,7 @@ from parsers.logs import scan
 from parsers.logs.envelopes import Entry, speaker, unwrap
 from parsers.logs.structured import decode_json, with_json_klog
 from parsers.metrics.labels import READ_LABELS
+from parsers.patterns import regex
 from parsers.values.heap import as_variable
 from parsers.wordings import kernel, kubelet_config
 from parsers.wordings.essence import escape, line_essence, notice_essence, topic_essence
@@ -54,9 +54,9 @@ _ANSWER: Tree = {
     ],
     "images": [{"id": None, "repoTags": [None], "size": None}],
 }
-_LOGRUS_HEADER = re.compile(r'.*? level=\w+ msg="?')
-_INDENTED = re.compile(r"^\s|\]: \s")
-_MARK = re.compile(r"-- Boot [0-9a-f]{32} --|\.\.\.")  # A reboot, or lines that were lost.
+_LOGRUS_HEADER = regex(r'.*? level=\w+ msg="?')
+_INDENTED = regex(r"^\s|\]: \s")
+_MARK = regex(r"-- Boot [0-9a-f]{32} --|\.\.\.")  # A reboot, or lines that were lost.
 
 
 def _kept(value: Any, shape: Any) -> Any:

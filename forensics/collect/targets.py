@@ -16,12 +16,13 @@ from forensics.collect.kubectl import (
     WORKLOADS,
     Resource,
 )
+from parsers.patterns import regex
 from parsers.values.workloads import RANDOM
 
 RESOURCES = (PODS, *WORKLOADS, NODES)
 PREFIXES = dict(zip(RESOURCES, ("pod", "deploy", "sts", "ds", "rs", "job", "cronjob", "node"), strict=True))
 
-NAME = re.compile(r"[a-z0-9](?:[a-z0-9.-]{0,251}[a-z0-9])?")
+NAME = regex(r"[a-z0-9](?:[a-z0-9.-]{0,251}[a-z0-9])?")
 _GENERATED_PREFIX_CHARS = 58
 # What a controller puts between its own name and a pod's five random characters.
 _INFIXES = {

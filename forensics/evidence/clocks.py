@@ -7,7 +7,8 @@ from bisect import bisect
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from datetime import datetime, timedelta
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from forensics.evidence.assumptions import (
     AgesCounted,
@@ -42,7 +43,7 @@ _NAIVE_EPOCH = datetime(1970, 1, 1)  # noqa: DTZ001
 _MID_YEAR_US = (datetime(YEARLESS, 7, 1) - _NAIVE_EPOCH) // timedelta(microseconds=1)  # noqa: DTZ001
 
 
-class Hints(NamedTuple):
+class Hints(Struct, frozen=True):
     """What the user said of the clocks."""
 
     year: int | None = None

@@ -1,7 +1,8 @@
 """One run of a container."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from forensics.evidence.nodes import NodeId
 from forensics.evidence.pods import PodRecord
@@ -12,8 +13,7 @@ _RESTARTED_WITH_ALL = "RestartingAllContainers"
 _MADE_UP_EXITS = ("ContainerStatusUnknown", _RESTARTED_WITH_ALL)  # The kubelet writes 137 for both.
 
 
-@dataclass(eq=False, slots=True)
-class Run:
+class Run(Struct, eq=False):
     """One run of a container, with every message about it."""
 
     id: str | None = None
@@ -21,8 +21,8 @@ class Run:
     name: str | None = None
     machine: NodeId | None = None
     is_sandbox: bool = False
-    messages: list[Message] = field(default_factory=list)
-    _by_kind: dict[Kind, list[Message]] = field(default_factory=dict)
+    messages: list[Message] = []
+    _by_kind: dict[Kind, list[Message]] = {}
     _sorted: int = 0
 
     def said(self, kind: Kind) -> Sequence[Message]:

@@ -1,7 +1,8 @@
 """Which spans each component's log covers, and whether it is whole there."""
 
 from collections import defaultdict
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from forensics.evidence.clocks import Clocks
 from forensics.evidence.moments import Moment, ends, is_after
@@ -13,7 +14,7 @@ _START_UP = (Kind.VERSION, Kind.KUBELET_STARTED, Kind.NODE_NAMED)
 _COMPONENTS = (Channel.KERNEL, Channel.KUBELET, Channel.RUNTIME)
 
 
-class Log(NamedTuple):
+class Log(Struct, frozen=True):
     """One component's lines on one node. `unrelated` are those that nobody would have grepped for."""
 
     edges: list[Message]

@@ -1,9 +1,9 @@
 """A pod, and what it asked for at a moment."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Literal
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from forensics.evidence.moments import Moment
@@ -26,17 +26,16 @@ _AMOUNTS = ("memory_request_bytes", "memory_limit_bytes", "storage_request_bytes
 _UNSEEN = Pod(Origin("", None, None, ""))
 
 
-@dataclass(eq=False, slots=True)
-class PodRecord:
+class PodRecord(Struct, eq=False):
     """What never changes in a pod. `Identity.spec_at` gives the rest."""
 
     uid: str | None = None
     namespace: str | None = None
     name: str | None = None
     machine: NodeId | None = None
-    snapshots: list[Pod] = field(default_factory=list)
+    snapshots: list[Pod] = []
     created: Moment | None = None
-    first_logged: list[Message] = field(default_factory=list)
+    first_logged: list[Message] = []
 
     @property
     def key(self) -> str | None:

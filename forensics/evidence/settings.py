@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from forensics.mechanisms.eviction import Threshold, default_hard_thresholds
 from parsers.frames.common import Origin
@@ -56,10 +57,9 @@ def meaning(key: str, text: str | None) -> object:
     return (threshold(text) if key.startswith("eviction") else quantity(text)) or text
 
 
-@dataclass
-class Settings:
-    values: dict[str, Value] = field(default_factory=dict)
-    rows: list[Setting] = field(default_factory=list)
+class Settings(Struct):
+    values: dict[str, Value] = {}
+    rows: list[Setting] = []
     minor: int | None = None
     unknown: frozenset[str] = frozenset()  # The keys in which snapshots conflict.
 

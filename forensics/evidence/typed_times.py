@@ -5,10 +5,11 @@ import warnings
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from functools import cache
 
+from parsers.patterns import regex
 from parsers.values import stamps
 from parsers.values.quantities import duration_s
 
-_OFFSET = re.compile(r"(?i)(?:UTC|GMT)?([+-])(\d\d?)(?::?([0-5]\d))?")
+_OFFSET = regex(r"(?i)(?:UTC|GMT)?([+-])(\d\d?)(?::?([0-5]\d))?")
 _LONGEST_AGE_S = 10**9
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable
 from enum import StrEnum, auto
-from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -25,7 +24,7 @@ def time_ms(moment: Moment | None) -> int | None:
     return moment.at // 1000 if moment and moment.is_utc and moment.error <= _ROUGHEST_MS * 1000 else None
 
 
-class Holder(NamedTuple):
+class Holder(Struct, frozen=True):
     """A workload, or a pod that has none."""
 
     namespace: str | None

@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from forensics.evidence.index import Evidence
 from forensics.evidence.moments import Moment, ends, is_after
@@ -30,12 +31,11 @@ class Difference(NamedTuple):
     new: int | str | Heap | None = None
 
 
-@dataclass(eq=False)
-class Generation:
+class Generation(Struct, eq=False):
     """One revision, as its own object or its pods show it."""
 
     revision: Revision | None = None
-    pods: list[PodRecord] = field(default_factory=list)
+    pods: list[PodRecord] = []
     container: Container | None = None
     created: Moment | None = None
 
@@ -55,7 +55,7 @@ class Generation:
         return self.revision.origin if self.revision else next(shown, None)
 
 
-class Rollout(NamedTuple):
+class Rollout(Struct, frozen=True):
     before: Generation
     after: Generation
     from_number: int | None

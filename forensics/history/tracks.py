@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 import polars as pl
+from msgspec import Struct
 
 from forensics.history.records import MINUTE_MS, SECOND_MS, PodKey
 from parsers.frames.samples import Cgroup, Metric, Series, in_order
@@ -30,12 +30,11 @@ class Piece(NamedTuple):
     is_resampled: bool  # A range query's steps, which repeat old samples, instead of the stored ones.
 
 
-@dataclass(eq=False)
-class Track:
+class Track(Struct, eq=False, dict=True):
     """All series of one cgroup or host. `labels` is any one of them."""
 
     labels: Series
-    pieces: dict[Metric, list[Piece]] = field(default_factory=dict)
+    pieces: dict[Metric, list[Piece]] = {}
 
     @cached_property
     def pod(self) -> PodKey:

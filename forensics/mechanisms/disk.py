@@ -1,14 +1,15 @@
 """Where eviction starts as the image filesystem fills (`buildSignalToNodeReclaimFuncs` in pkg/kubelet/eviction)."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from forensics.mechanisms.eviction import Threshold
 
 _NEGLIGIBLE_BYTES = 1 << 20  # On any disk, such a threshold is met only once it is full.
 
 
-class EvictionStart(NamedTuple):
+class EvictionStart(Struct, frozen=True):
     """Above `used_percent`, the eviction manager deletes every unused image. Without a `key` it never does."""
 
     used_percent: float

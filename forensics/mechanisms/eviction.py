@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+from msgspec import Struct
+
 CRITICAL_PRIORITY = 2_000_000_000
 
 
@@ -22,7 +24,7 @@ def _float32(value: float) -> float:
     return float(struct.unpack("f", struct.pack("f", value))[0])
 
 
-class Threshold(NamedTuple):
+class Threshold(Struct, frozen=True):
     """A floor on what is free: an amount, or a percentage of the capacity."""
 
     amount: int | None = None

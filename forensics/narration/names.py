@@ -1,6 +1,6 @@
 """How sentences name things."""
 
-from typing import NamedTuple
+from msgspec import Struct
 
 from forensics.evidence.pods import PodRecord
 from forensics.verdicts.verdict import Verdict
@@ -15,7 +15,7 @@ RESOURCE_NAMES = {
 }
 
 
-class Told(NamedTuple):
+class Told(Struct, frozen=True):
     """A verdict in words."""
 
     summary: str

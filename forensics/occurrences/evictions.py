@@ -1,8 +1,9 @@
 """Evictions: the eviction manager's cycles, and every sighting of each pod's removal."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
 from functools import cached_property
+
+from msgspec import Struct
 
 from forensics.evidence.index import Evidence
 from forensics.evidence.moments import Moment, are_apart
@@ -71,12 +72,11 @@ def _ends_its_pod(line: Message) -> bool:
     return is_evicted or line.kind is Kind.REJECTED
 
 
-@dataclass(eq=False)
-class Cycle:
+class Cycle(Struct, eq=False):
     """One turn of the eviction manager under pressure."""
 
     machine: NodeId
-    lines: list[Message] = field(default_factory=list)
+    lines: list[Message] = []
 
     def line(self, kind: Kind) -> Message | None:
         return next((line for line in self.lines if line.kind is kind), None)
@@ -105,8 +105,7 @@ class Cycle:
         return next(ranks, None)
 
 
-@dataclass(eq=False)
-class Sighting:
+class Sighting(Struct, eq=False, dict=True):
     line: Message
     pod: PodRecord
     cycle: Cycle | None = None
@@ -126,8 +125,7 @@ class Sighting:
         return line.kind, resource_of(line), line.limit_bytes if isinstance(line, StorageOverrun) else None
 
 
-@dataclass(eq=False)
-class Eviction:
+class Eviction(Struct, eq=False):
     pod: PodRecord
     sightings: list[Sighting]
     cause: Cause = Cause.UNDETERMINED

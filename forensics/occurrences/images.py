@@ -2,10 +2,11 @@
 
 import re
 from collections import defaultdict, deque
-from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from itertools import islice
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from forensics.evidence.index import Evidence
 from forensics.evidence.moments import Moment, are_apart, are_within, seconds_between
@@ -19,6 +20,7 @@ from parsers.frames.node_logs import (
     Freeing,
     Image,
 )
+from parsers.patterns import regex
 from reports.causes import Cause
 from reports.facts import GcOutcome
 
@@ -39,7 +41,7 @@ _SAME_PASS_S = PERIOD_S - 10
 _SKIPPED_PASS_S = 1.8 * PERIOD_S
 _STILL_BUSY_S = 2  # A loop that is deleting images logs more often than this.
 _ONE_ANNOUNCEMENT_S = 5
-_IMAGE_ID = re.compile(r"(?:sha256:)?([0-9a-f]{64})|sha256:([0-9a-f]{12,63})")
+_IMAGE_ID = regex(r"(?:sha256:)?([0-9a-f]{64})|sha256:([0-9a-f]{12,63})")
 
 
 class Figures(NamedTuple):
@@ -52,14 +54,13 @@ class Figures(NamedTuple):
     freed_bytes: int | None
 
 
-@dataclass(eq=False)
-class Sweep:
+class Sweep(Struct, eq=False, dict=True):
     """One pass of image GC, or one reclaim by the eviction manager."""
 
     machine: NodeId
     lines: list[Message]
     is_gc: bool
-    removals: list["Removal"] = field(default_factory=list)
+    removals: list["Removal"] = []
 
     @property
     def figures(self) -> Figures:
@@ -107,11 +108,10 @@ class Sweep:
         )
 
 
-@dataclass(eq=False)
-class Removal:
+class Removal(Struct, eq=False):
     machine: NodeId
     lines: list[Image]
-    sweeps: list[Sweep] = field(default_factory=list)  # Those that may have asked for it.
+    sweeps: list[Sweep] = []  # Those that may have asked for it.
     was_refused: bool = False
 
     def has(self, kind: Kind) -> bool:

@@ -2,8 +2,9 @@
 
 from collections import defaultdict, deque
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from itertools import pairwise
+
+from msgspec import Struct
 
 from forensics.evidence.index import Evidence, Record
 from forensics.evidence.nodes import NodeId
@@ -48,11 +49,10 @@ _LARGEST_GROUP = 200
 _BURST, _BURST_US = 10, 5 * SECOND_US  # The kernel's rate limit on whole reports.
 
 
-@dataclass(eq=False, slots=True)
-class KernelReport:
+class KernelReport(Struct, eq=False):
     machine: NodeId
-    lines: dict[Kind, list[Message]] = field(default_factory=dict)
-    dead: set[int | None] = field(default_factory=set)  # The PIDs in its kill lines.
+    lines: dict[Kind, list[Message]] = {}
+    dead: set[int | None] = set()  # The PIDs in its kill lines.
     stage: int = 0
     timed: Message | None = None  # Its latest line with a stamp.
     victim: Victim | None = None  # Set once all its lines are in.

@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from itertools import chain
+
+from msgspec import Struct, field
 
 from forensics.evidence.containers import Run
 from forensics.evidence.index import Evidence
@@ -38,17 +39,16 @@ _NOTICE_LAG_S = 10
 _ABOVE_CONTAINERS = ("pod", "qos", "kubepods", "other")
 
 
-@dataclass(eq=False, slots=True)
-class OomKill:
+class OomKill(Struct, eq=False):
     machine: NodeId | None
-    reports: list[KernelReport] = field(default_factory=list)  # The fullest first.
-    echoes: list[Message] = field(default_factory=list)  # Events, userspace killers and table rows.
+    reports: list[KernelReport] = []  # The fullest first.
+    echoes: list[Message] = []  # Events, userspace killers and table rows.
     moment: Moment | None = None
     exhausted: kernel_memory.Exhausted | None = None
     where: Place = field(default_factory=lambda: Place(None))  # The victim's.
     pod: PodRecord | None = None
     run: Run | None = None
-    bystanders: list[Run] = field(default_factory=list)
+    bystanders: list[Run] = []
     run_is_inferred: bool = False  # No identifier ties the run to it, but no other fits.
 
     @property

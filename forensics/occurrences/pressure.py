@@ -2,8 +2,9 @@
 
 from bisect import bisect
 from collections import defaultdict
-from dataclasses import dataclass, field
 from operator import itemgetter
+
+from msgspec import Struct
 
 from forensics.evidence.index import Evidence
 from forensics.evidence.moments import Moment, is_after, seconds_between
@@ -20,16 +21,15 @@ _LOGGED_LATE_S = 15
 _MET = (Kind.RECLAIM_STARTED, Kind.RECLAIM_FAILED, Kind.RECLAIM_SUFFICED, Kind.MUST_EVICT, Kind.THRESHOLD_IN_GRACE)
 
 
-@dataclass(eq=False)
-class Episode:
+class Episode(Struct, eq=False):
     machine: NodeId
     cause: Cause
-    lines: list[Message] = field(default_factory=list)
+    lines: list[Message] = []
     start: Moment | None = None
     end: Moment | None = None
-    evicted: list[Eviction] = field(default_factory=list)
-    rejected: list[Eviction] = field(default_factory=list)
-    spared: list[Message] = field(default_factory=list)  # Of exempt pods, and of cycles that found no other.
+    evicted: list[Eviction] = []
+    rejected: list[Eviction] = []
+    spared: list[Message] = []  # Of exempt pods, and of cycles that found no other.
     recovery: Message | None = None
 
     def reaches(self, start: Moment | None, end: Moment | None, slack_s: float) -> bool:

@@ -1,7 +1,8 @@
 """A culprit, with the grounds for naming it."""
 
-from dataclasses import dataclass
 from enum import Enum, auto
+
+from msgspec import Struct
 
 from forensics.evidence.pods import PodRecord
 from forensics.replays.past import Growth
@@ -25,8 +26,7 @@ class Sign(Enum):
     NODE_HAD_SPARE = auto()
 
 
-@dataclass(frozen=True, slots=True)
-class Blame:
+class Blame(Struct, frozen=True):
     culprit: Party
     basis: ProblemBasis
     resource: Resource | None

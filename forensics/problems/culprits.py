@@ -1,7 +1,8 @@
 """The culprit of each verdict."""
 
 from collections import defaultdict
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from forensics.evidence.index import Evidence
 from forensics.evidence.moments import is_after

@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from statistics import median
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from forensics.evidence.index import Evidence
 from forensics.evidence.moments import Moment, seconds_between
@@ -25,7 +26,7 @@ _LONGEST_BACK_OFF_S = 300
 _WELL_BELOW = 0.8
 
 
-class Regression(NamedTuple):
+class Regression(Struct, frozen=True):
     """A rollout with which trouble began, and how the revision before it ran."""
 
     rollout: Rollout
@@ -46,13 +47,12 @@ class Regression(NamedTuple):
         return all(each.setting in (Setting.LIMIT, Setting.REQUEST) for each in self.rollout.differences)
 
 
-@dataclass(slots=True)
-class Course:
+class Course(Struct):
     """`runs` are the sampled runs that the trouble ended, and `replicas` every sampled run of their revisions."""
 
-    runs: list[RunHistory] = field(default_factory=list)
+    runs: list[RunHistory] = []
     shape: Shape | None = None
-    replicas: list[RunHistory] = field(default_factory=list)
+    replicas: list[RunHistory] = []
     regression: Regression | None = None
     newest: Generation | None = None
     is_replaced: bool = False  # The newest revision has no troubled pod, and came after those that have.

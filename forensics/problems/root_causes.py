@@ -1,7 +1,8 @@
 """Group verdicts by their culprit: one root cause covers all its episodes, replicas and nodes."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from forensics.evidence.index import Evidence
 from forensics.evidence.moments import Moment, ends
@@ -24,8 +25,7 @@ _PATTERNS: dict[Shape | None, Pattern] = {Shape.GROWTH: "growth", Shape.SPIKE: "
 _BASES: tuple[ProblemBasis, ...] = ("stated", "inferred", "likely", "undetermined")
 
 
-@dataclass(eq=False, slots=True, kw_only=True)
-class RootCause:
+class RootCause(Struct, eq=False, kw_only=True):
     """`blame` is the best of its verdicts' grounds, and `spec` the culprit's as it last was."""
 
     id: str

@@ -26,9 +26,21 @@ def applied(settings: Settings, changes: Changes) -> Settings:
     return Settings(values, minor=settings.minor, unknown=settings.unknown - changes.settings.keys())
 
 
+# All the verdicts of a shortage share one replay of it: by the pod that meets a limit, and under None for the rest.
+UnderLimits = dict[Shortage, dict[PodRecord | None, Replay | None]]
+
+
 class Case:
-    def __init__(self, evidence: Evidence, verdict: Verdict, shortage: Shortage | None, changes: Changes) -> None:
+    def __init__(
+        self,
+        evidence: Evidence,
+        verdict: Verdict,
+        shortage: Shortage | None,
+        changes: Changes,
+        under_limits: UnderLimits,
+    ) -> None:
         self.evidence, self.verdict, self.shortage, self.changes = evidence, verdict, shortage, changes
+        self.under_limits = under_limits
         self.pod = verdict.pod or PodRecord()
         self.before = evidence.settings_at(verdict.machine, verdict.at)
         self.after = applied(self.before, changes)

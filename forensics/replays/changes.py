@@ -3,8 +3,9 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from difflib import get_close_matches
+
+from msgspec import Struct
 
 from forensics.evidence.index import Evidence
 from forensics.evidence.nodes import node_name
@@ -36,14 +37,13 @@ class RefusedError(Exception):
     """A change that cannot be replayed, with the reason."""
 
 
-@dataclass(eq=False)
-class Changes:
-    settings: dict[str, str] = field(default_factory=dict)
-    priorities: dict[str, int] = field(default_factory=dict)  # By NAMESPACE/POD.
-    requests: dict[str, dict[str, int]] = field(default_factory=dict)  # By NAMESPACE/POD, then container.
-    limits: dict[str, dict[str, int]] = field(default_factory=dict)
-    storage_limits: dict[str, dict[str, int]] = field(default_factory=dict)
-    surprises: list[SideEffect] = field(default_factory=list)
+class Changes(Struct, eq=False):
+    settings: dict[str, str] = {}
+    priorities: dict[str, int] = {}  # By NAMESPACE/POD.
+    requests: dict[str, dict[str, int]] = {}  # By NAMESPACE/POD, then container.
+    limits: dict[str, dict[str, int]] = {}
+    storage_limits: dict[str, dict[str, int]] = {}
+    surprises: list[SideEffect] = []
 
 
 def _unknown(what: str, word: str, valid: Iterable[str]) -> RefusedError:

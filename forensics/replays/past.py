@@ -1,8 +1,8 @@
 """What samples show of the time before a kill or a shortage. Without samples, every answer is empty."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from forensics.evidence.index import Evidence
@@ -22,7 +22,7 @@ NEAR_LIMIT = 0.88
 HEADROOM = 1.2  # Over the highest sample of a level run.
 
 
-class Growth(NamedTuple):
+class Growth(Struct, frozen=True):
     """Who grew before a shortage. Outside pods there is no pod and no run."""
 
     grower: Grower

@@ -1,12 +1,16 @@
 """Choose the replays that bear on a cause."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+from forensics.evidence.index import Evidence
 from forensics.occurrences.pressure import causes_of_condition
 from forensics.replays import evictions, images, oom_kills, shortages
-from forensics.replays.case import Case, Replay, strongest
+from forensics.replays.case import Case, Replay, UnderLimits, strongest
+from forensics.replays.changes import Changes
 from forensics.replays.reasons import Plain
 from forensics.verdicts.oom_kills import OomVerdict
+from forensics.verdicts.shortages import Shortage
+from forensics.verdicts.verdict import Verdict
 from reports.causes import PRESSURES, STORAGE_LIMITS, Cause, FindingKind
 from reports.facts import DeletionFacts, EvictionFacts, GcFacts
 
@@ -40,7 +44,7 @@ def _results(case: Case) -> Iterator[Replay | None]:
             yield evictions.preemption(case, facts)
 
 
-def replay(case: Case) -> Replay:
+def _replay(case: Case) -> Replay:
     if found := strongest(_results(case)):
         return found
     if case.verdict.cause is Cause.UNDETERMINED:
@@ -48,3 +52,10 @@ def replay(case: Case) -> Replay:
             "unknown", Plain.LIMIT_UNKNOWN if case.verdict.kind is FindingKind.OOM_KILL else Plain.CAUSE_UNKNOWN
         )
     return Replay("still_happens", Plain.NOTHING_CHANGED)
+
+
+def replays(
+    evidence: Evidence, short: dict[Verdict, Shortage], verdicts: Iterable[Verdict], changes: Changes
+) -> list[Replay]:
+    under_limits: UnderLimits = {}
+    return [_replay(Case(evidence, each, short.get(each), changes, under_limits)) for each in verdicts]

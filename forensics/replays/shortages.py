@@ -1,21 +1,16 @@
 """Replay a node's shortage under other thresholds, or with a limit on someone who took part."""
 
-from weakref import WeakKeyDictionary
-
 from forensics.evidence.pods import PodRecord
 from forensics.evidence.settings import threshold
 from forensics.occurrences.evictions import pressure_cause
 from forensics.replays import reasons
 from forensics.replays.case import Case, Replay, strongest
-from forensics.replays.changes import PIDS_LIMIT, Changes
+from forensics.replays.changes import PIDS_LIMIT
 from forensics.replays.past import growth_before
 from forensics.replays.reasons import Plain, Risk
 from forensics.verdicts.shortages import Holding, Seen, Shortage
 from reports.causes import Cause, Resource
 from reports.facts import EvictionFacts
-
-# All the verdicts of a shortage share one replay of it.
-_OUTCOMES: WeakKeyDictionary[Changes, dict[Shortage, dict[PodRecord | None, Replay | None]]] = WeakKeyDictionary()
 
 
 def thresholds(case: Case, causes: tuple[Cause | None, ...]) -> Replay | None:
@@ -108,7 +103,7 @@ def limits(case: Case) -> Replay | None:
     """A limit on whoever held the resource spares its neighbours, if the node has room for that much."""
     if not (shortage := case.shortage):
         return None
-    known = _OUTCOMES.setdefault(case.changes, {})
+    known = case.under_limits
     if shortage not in known:
         known[shortage] = _under_limits(case, shortage)
     return known[shortage].get(case.verdict.pod) or known[shortage][None]

@@ -1,9 +1,9 @@
 """Narrow the findings that a report shows. The evidence behind them is never narrowed."""
 
 from collections.abc import Iterable, Sequence, Set
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from forensics.narration.stories import headline
@@ -20,8 +20,7 @@ class SelectionError(Exception):
     """A filter that cannot be applied, with the reason."""
 
 
-@dataclass(frozen=True)
-class Subject:
+class Subject(Struct, frozen=True):
     """What `why` was asked about: a workload with its pods, a pod, a node or a namespace."""
 
     namespace: str | None = None
@@ -44,8 +43,7 @@ def _has_id(whole: str, prefix: str) -> bool:
     return whole.startswith(prefix) or whole.partition("-")[2].startswith(prefix)
 
 
-@dataclass(frozen=True)
-class Selection:
+class Selection(Struct, frozen=True):
     since: str | None = None
     until: str | None = None
     nodes: tuple[str, ...] = ()

@@ -8,6 +8,7 @@ from hashlib import blake2b
 import msgspec
 
 from parsers.frames.node_logs import Controller
+from parsers.patterns import regex
 from parsers.values.workloads import owner_by_name, top_owner
 
 MAP_VERSION = 2  # Version 1 has no `ids`.
@@ -44,8 +45,8 @@ _CGROUP_WORDS = frozenset({
     "docker", "system", "user", "init", "kubelet", "container", "pod",
 })  # fmt: skip
 UID = r"[0-9a-f]{8}(?:[-_][0-9a-f]{4}){3}[-_][0-9a-f]{12}"
-_CGROUP_PART = re.compile(rf"(pod)?({UID}|[0-9a-f]{{32,64}})(?![0-9a-z])|[^/.:…-]+")
-_IMAGE = re.compile(r"(?P<repository>.*?)(?::(?P<tag>[^:/@]+))?(?:@(?P<digest>.*))?", re.DOTALL)
+_CGROUP_PART = regex(rf"(pod)?({UID}|[0-9a-f]{{32,64}})(?![0-9a-z])|[^/.:…-]+")
+_IMAGE = regex(r"(?P<repository>.*?)(?::(?P<tag>[^:/@]+))?(?:@(?P<digest>.*))?", re.DOTALL)
 
 
 class _Versioned(msgspec.Struct):

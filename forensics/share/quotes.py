@@ -1,6 +1,5 @@
 """Spell a quoted line again: its row's own values replaced, known words kept, and the rest dropped."""
 
-import re
 from collections.abc import Iterator
 from functools import cache
 
@@ -15,17 +14,18 @@ from parsers.frames.objects import Node, Pod, Setting, Usage
 from parsers.frames.revisions import Revision
 from parsers.frames.samples import Series
 from parsers.frames.texts import Holds
+from parsers.patterns import regex
 from parsers.values.quantities import quantity
 from parsers.wordings.wording import UID
 
 Row = Message | Pod | Node | Setting | Usage | Revision | Series
 
 DROPPED = "…"
-NUMBER = re.compile(r"\d+(?:\.\d+)?(?:[KMGT]i|[kK]B|[kMG%]|(?:[dhms]\d*)+)?")
+NUMBER = regex(r"\d+(?:\.\d+)?(?:[KMGT]i|[kK]B|[kMG%]|(?:[dhms]\d*)+)?")
 
-_TOKEN = re.compile(r"([^\W_]+(?:[.-][^\W_]+)*|[^\x20-\x7e…])")
-_ID = re.compile(rf"{UID}|[0-9a-f]{{64}}")
-_DROPPED_RUN = re.compile(rf"{DROPPED}(?:[\s./:_-]*{DROPPED})+")
+_TOKEN = regex(r"([^\W_]+(?:[.-][^\W_]+)*|[^\x20-\x7e…])")
+_ID = regex(rf"{UID}|[0-9a-f]{{64}}")
+_DROPPED_RUN = regex(rf"{DROPPED}(?:[\s./:_-]*{DROPPED})+")
 _QUOTED_WHOLE = frozenset({
     Holds.CGROUP, Holds.IMAGE, Holds.PROCESS, Holds.ACTOR, Holds.VERSION, Holds.POD, Holds.NAMESPACE, Holds.CONTAINER,
     Holds.VOLUME, Policy.RECORDS,

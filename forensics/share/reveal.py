@@ -4,6 +4,7 @@ import re
 from bisect import bisect_left
 
 from forensics.share.pseudonyms import UID, PseudonymMap
+from parsers.patterns import regex
 from reports.spelling import printable
 
 _SHORTEST_ID_DIGITS = 8
@@ -11,7 +12,7 @@ _KINDS = (
     "node-group|priority-class|node|cluster|address|namespace|pod|container|workload|volume|process|user|taint|image"
     "|tag|term|unit"
 )
-_STAND_IN = re.compile(
+_STAND_IN = regex(
     rf"(?P<unit>(?<![^\W_])unit\d+(?![^\W_]))"
     r"|(?<![^\W_])(?<![^\W_]-)(?P<image>image-\d+)/(?P<last>[\w.-]*\w)"
     rf"|(?<![^\W_])(?<![^\W_]-)(?P<name>(?:{_KINDS})-\d+)(?P<rest>(?:-[a-z0-9]{{8}}(?:-[a-z]{{5}})?)?)(?![^\W_])"

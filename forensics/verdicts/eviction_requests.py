@@ -5,6 +5,8 @@ from collections import defaultdict
 from functools import cached_property
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from forensics.evidence.index import Evidence
 from forensics.evidence.moments import is_after, seconds_between
 from forensics.evidence.nodes import NodeId
@@ -24,7 +26,7 @@ _SERVICE_ACCOUNTS = {
 }
 
 
-class Request(NamedTuple):
+class Request(Struct, frozen=True):
     caller: str | None
     reason: str | None
     budget_exists: bool

@@ -1,8 +1,9 @@
 """Which threshold or limit removed a pod, and why that pod."""
 
-from dataclasses import dataclass
 from enum import Enum, auto
-from typing import ClassVar, Literal, NamedTuple
+from typing import ClassVar, Literal
+
+from msgspec import Struct
 
 from forensics.evidence.containers import Run
 from forensics.evidence.index import Evidence
@@ -57,7 +58,7 @@ _RANKED_BY: dict[Decided, Literal["request", "priority", "usage"]] = {
 }
 
 
-class Place(NamedTuple):
+class Place(Struct, frozen=True):
     """A pod's place in the kubelet's ranking."""
 
     ranked: int
@@ -66,8 +67,7 @@ class Place(NamedTuple):
     exempt_before: list[str]
 
 
-@dataclass(eq=False, slots=True, kw_only=True)
-class EvictionVerdict(Verdict):
+class EvictionVerdict(Verdict, kw_only=True):
     kind: ClassVar[FindingKind] = FindingKind.EVICTION
 
     facts: EvictionFacts

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import chain
 from typing import ClassVar
 
@@ -31,8 +30,7 @@ _SAME_MOMENT_S = 5
 _RELAYED_WITHIN_S = 30  # From a child's kill to the 137 that its parent passes on.
 
 
-@dataclass(eq=False, slots=True, kw_only=True)
-class KillVerdict(Verdict):
+class KillVerdict(Verdict, kw_only=True):
     kind: ClassVar[FindingKind] = FindingKind.KILL
 
     facts: KillFacts

@@ -1,8 +1,9 @@
 """What was read, what is absent, and what was seen that no verdict explains."""
 
 from collections import defaultdict
-from dataclasses import dataclass
 from enum import Enum, auto
+
+from msgspec import Struct
 
 from forensics.evidence.index import Evidence
 from forensics.evidence.moments import Moment, ends
@@ -28,8 +29,7 @@ class Part(Enum):
     EVENTS = auto()
 
 
-@dataclass(frozen=True, kw_only=True)
-class Gaps:
+class Gaps(Struct, frozen=True, kw_only=True):
     nodes: list[str]
     pods: int
     events: int

@@ -1,6 +1,5 @@
 """What a series of image GC passes achieved."""
 
-from dataclasses import dataclass
 from typing import ClassVar
 
 from forensics.evidence.index import Evidence
@@ -18,8 +17,7 @@ _LISTED_PASSES = 50
 _CITED_PASSES = 5
 
 
-@dataclass(eq=False, slots=True, kw_only=True)
-class GcVerdict(Verdict):
+class GcVerdict(Verdict, kw_only=True):
     kind: ClassVar[FindingKind] = FindingKind.IMAGE_GC
 
     facts: GcFacts

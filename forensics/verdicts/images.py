@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 from enum import Enum, auto
 from typing import ClassVar
 
@@ -19,12 +18,13 @@ from parsers.frames.node_logs import (
     Image,
     RuntimeConfig,
 )
+from parsers.patterns import regex
 from reports.causes import Basis, Cause, FindingKind
 from reports.facts import DeletionFacts
 
 MAX_AGE = "imageMaximumGCAge"
 _GC_OFF_PERCENT = 100
-_PAUSE = re.compile(r"(?:^|/)(?:mirrored-)?pause(?:-\w+)?[:@]")
+_PAUSE = regex(r"(?:^|/)(?:mirrored-)?pause(?:-\w+)?[:@]")
 
 
 class Ground(Enum):
@@ -39,8 +39,7 @@ class Ground(Enum):
     NAMES_ALONE = auto()
 
 
-@dataclass(eq=False, slots=True, kw_only=True)
-class DeletionVerdict(Verdict):
+class DeletionVerdict(Verdict, kw_only=True):
     kind: ClassVar[FindingKind] = FindingKind.IMAGE_DELETION
 
     facts: DeletionFacts

@@ -2,7 +2,8 @@
 
 import re
 from collections import defaultdict
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from forensics.mechanisms import oom
 from forensics.occurrences.kernel_memory import Dump
@@ -16,7 +17,7 @@ _HOLDERS = 10
 _NOTABLE_SHARE = 1 / 5
 
 
-class Outscored(NamedTuple):
+class Outscored(Struct, frozen=True):
     victim_bytes: int
     oom_score_adj: int
     score: int
@@ -24,17 +25,17 @@ class Outscored(NamedTuple):
     next_score: int
 
 
-class AllTied(NamedTuple):
+class AllTied(Struct, frozen=True):
     """Old kernels raise every score to a floor."""
 
     oom_score_adj: int
 
 
-class NotReproduced(NamedTuple):
+class NotReproduced(Struct, frozen=True):
     pass
 
 
-class LargestHolder(NamedTuple):
+class LargestHolder(Struct, frozen=True):
     """The processes of one name that held more than the victim, by the largest of them."""
 
     processes: int

@@ -1,6 +1,5 @@
 """Which limit ran out, what filled it and who died."""
 
-from dataclasses import dataclass
 from enum import Enum, auto
 from typing import ClassVar
 
@@ -45,8 +44,7 @@ class OomDoubt(Enum):
     RUNTIME_ALONE = auto()
 
 
-@dataclass(eq=False, slots=True, kw_only=True)
-class OomVerdict(Verdict):
+class OomVerdict(Verdict, kw_only=True):
     kind: ClassVar[FindingKind] = FindingKind.OOM_KILL
 
     facts: OomFacts

@@ -1,6 +1,5 @@
 """An episode of node pressure, and what it cost."""
 
-from dataclasses import dataclass
 from typing import ClassVar
 
 from forensics.evidence.moments import utc
@@ -13,8 +12,7 @@ from reports.facts import PressureFacts
 _MINUTE_US = 60_000_000
 
 
-@dataclass(eq=False, slots=True, kw_only=True)
-class PressureVerdict(Verdict):
+class PressureVerdict(Verdict, kw_only=True):
     kind: ClassVar[FindingKind] = FindingKind.NODE_PRESSURE
 
     facts: PressureFacts

@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from forensics.evidence.index import Evidence
 from forensics.evidence.moments import Moment, are_within, ends, is_after
@@ -35,7 +35,7 @@ class Seen(Enum):
     STATISTICS = auto()  # Taken when the evidence was collected, not at the shortage.
 
 
-class Holding(NamedTuple):
+class Holding(Struct, frozen=True):
     """What one pod or program held: bytes, inodes or process IDs."""
 
     amount: int
@@ -50,7 +50,7 @@ class Holding(NamedTuple):
     room: int | None = None  # What it can hold while the node, with all that it lost, stays above its threshold.
 
 
-class Remainder(NamedTuple):
+class Remainder(Struct, frozen=True):
     """What the node's statistics show beyond its pods and images."""
 
     amount: int
@@ -72,14 +72,13 @@ def _resource(verdict: Verdict) -> Resource | None:
     return CAUSES[verdict.cause].resource
 
 
-@dataclass(eq=False)
-class Shortage:
+class Shortage(Struct, eq=False, dict=True):
     """An episode of pressure with all that it caused, or one OOM kill of the whole node."""
 
     evidence: Evidence
     machine: NodeId | None
     resource: Resource | None
-    verdicts: list[Verdict] = field(default_factory=list)
+    verdicts: list[Verdict] = []
 
     @cached_property
     def span(self) -> tuple[Moment | None, Moment | None]:

@@ -1,9 +1,10 @@
 """What every verdict has: a cause, a subject, a time, citations and an id."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from hashlib import blake2b
 from typing import ClassVar
+
+from msgspec import Struct
 
 from forensics.evidence.containers import Run
 from forensics.evidence.moments import Moment, iso, utc
@@ -22,8 +23,7 @@ _MOST_CITATIONS = 12
 _UNKNOWN_SYSTEM = System()
 
 
-@dataclass(eq=False, slots=True, kw_only=True)
-class Verdict:
+class Verdict(Struct, eq=False, kw_only=True):
     """`start` and `end` are the ends of an episode, or of the span in which `moment` must lie."""
 
     kind: ClassVar[FindingKind]
@@ -39,7 +39,7 @@ class Verdict:
     moment: Moment | None = None
     start: Moment | None = None
     end: Moment | None = None
-    cited: list[Origin] = field(default_factory=list)
+    cited: list[Origin] = []
     caused_by: "Verdict | None" = None
     system: System = _UNKNOWN_SYSTEM
 

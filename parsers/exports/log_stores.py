@@ -1,12 +1,14 @@
 """Find the rows in a log store's JSON, wherever they lie, and the signs that some are missing."""
 
-import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
+from msgspec import Struct
+
 from parsers.exports.store_events import as_object
 from parsers.logs.structured import has_node_envelope, record_entry, time_of
+from parsers.patterns import regex
 from parsers.values.fields import AROUND, Fields, Record, Role, opened
 
 # The default or largest number of rows of Loki, CloudWatch, Google, Elasticsearch, Datadog, Splunk and Azure.
@@ -19,25 +21,25 @@ _COLUMN_LISTS = ("columns", "fields", "schema", "header", "headers", "meta", "co
 _MAY_MISS = "so incidents may be missing"
 
 # An answer's own fields, as `.path=value` in lower case and without underscores.
-_UNFINISHED = re.compile(
+_UNFINISHED = regex(
     r"\.(?:(?:status|state)=(?:running|scheduled|timeout|cancelled|failed|partial\w*)|(?:job)?complete=false"
     r"|(?:timedout|terminatedearly|isrunning|preview|\w*(?:partial|truncated|incomplete)\w*)=true"
     r"|shards\.failed=[1-9]\d*|(?:error|errors|warnings)(?:\.\w+)*=(?!false$|0$).+)$"
-).search
-_NEXT_PAGE = re.compile(
+)
+_NEXT_PAGE = regex(
     r"\.(?:(?:next(?:page|token|pagetoken|cursor|link|url)?|page\.after|continuationtoken)=(?!false$)|(?:has)?more=true)"
-).search
-_MATCHED = re.compile(
+)
+_MATCHED = regex(
     r"(?:^|\.hits|\.meta|\.statistics)\.(?:total(?:\.value|count|results|hits|rows)?|recordsmatched)=(\d{1,15})(?:\.0)?$"
-).search
+)
 
 
-class Table(NamedTuple):
+class Table(Struct, frozen=True):
     pointer: str  # Of the list.
     rows: Iterable[Record]
 
 
-class Slice(NamedTuple):
+class Slice(Struct, frozen=True):
     """Where a part of a long document starts: its list, and the index of its first item there."""
 
     pointer: str = ""
@@ -66,7 +68,7 @@ def _statements(answer: Any, path: str = "") -> Iterator[str]:
 
 def unfinished(answer: Any) -> str | None:
     """Say so where an answer states that its query failed or had not ended."""
-    if sign := next(filter(_UNFINISHED, _statements(answer)), None):
+    if sign := next(filter(_UNFINISHED.search, _statements(answer)), None):
         return f"is a partial export, from a query that failed or had not finished ({sign[1:]}), {_MAY_MISS}"
     return None
 
@@ -74,9 +76,9 @@ def unfinished(answer: Any) -> str | None:
 def cut_short(last_answer: Any, rows: int) -> str | None:
     """Say so where the last page of an export shows that there are more rows."""
     statements = list(_statements(last_answer))
-    if any(map(_NEXT_PAGE, statements)):
+    if any(map(_NEXT_PAGE.search, statements)):
         return f"is a partial export, which points to a next page, {_MAY_MISS}"
-    matched = next((int(found[1]) for found in map(_MATCHED, statements) if found), None)
+    matched = next((int(found[1]) for found in map(_MATCHED.search, statements) if found), None)
     if ".hits.total.relation=gte" in statements and matched is not None and matched >= rows:
         return f"is a partial export, with {rows:,} of at least {matched:,} rows that its query matched, {_MAY_MISS}"
     return short_of(rows, matched)

@@ -7,14 +7,15 @@ from parsers.frames.common import Channel, Kind
 from parsers.frames.objects import Usage
 from parsers.kubectl.sink import Sink
 from parsers.kubectl.tree import Line
+from parsers.patterns import regex
 from parsers.values.quantities import integer
 
-_DISK = re.compile(
+_DISK = regex(
     r"\s*(?:\S+\s+)(?:[a-z]\w+\s+)?(?P<size>[\d.]+[KMGT]?)\s+(?P<used>[\d.]+[KMGT]?)\s+(?P<free>[\d.]+[KMGT]?)\s+\d+%"
     r"\s+(?P<mount>/\S*)$"
 )
-_IMAGE = re.compile(r"\s*(\S+)\s+(\S+)\s+(?:sha256:)?([0-9a-f]{12,64})\s.*\dk?[MG]?B")
-_KEPT_MOUNTS = re.compile(r"/(?:var(?:/lib(?:/(?:containerd|docker|containers|kubelet|rancher))?)?)?$")
+_IMAGE = regex(r"\s*(\S+)\s+(\S+)\s+(?:sha256:)?([0-9a-f]{12,64})\s.*\dk?[MG]?B")
+_KEPT_MOUNTS = regex(r"/(?:var(?:/lib(?:/(?:containerd|docker|containers|kubelet|rancher))?)?)?$")
 
 
 def _df_bytes(written: str) -> int | None:

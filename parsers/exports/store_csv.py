@@ -5,23 +5,26 @@ import io
 import re
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from parsers.exports.log_stores import is_row
 from parsers.exports.store_events import as_object
 from parsers.files import limits, streams
 from parsers.files.streams import Stream
 from parsers.logs.structured import Framing, record_stamp, time_of, unreadable_time
+from parsers.patterns import regex
 from parsers.values.fields import Fields, Record, Role
 
 _TITLE_LINES = 8
 _SAMPLED_ROWS = 40
-_COLUMN_NAME = re.compile(r"(?:[^\W\d]|[@#$_])(?!.*: )[^\"=,;]{0,120}|\d{0,3}").fullmatch
+_COLUMN_NAME = regex(r"(?:[^\W\d]|[@#$_])(?!.*: )[^\"=,;]{0,120}|\d{0,3}")
 _BREAK = "\x1e"  # Stands for a line break inside a cell, so that each row is one line.
 _ALL_BUT_QUOTES_AND_BREAKS = bytes(set(range(256)) - set(b'"\n'))
 
 
-class Layout(NamedTuple):
+class Layout(Struct, frozen=True):
     delimiter: str
     names: list[str]
     header_lines: int
@@ -60,7 +63,7 @@ def _layout(lines: list[str], skipped: int, delimiter: str) -> Layout | None:
     if not any(names):
         return None
     has_message = Role.MESSAGE in Fields(dict.fromkeys(names, "?"))
-    if not all(map(_COLUMN_NAME, names)) or any(map(record_stamp, names)):
+    if not all(map(_COLUMN_NAME.fullmatch, names)) or any(map(record_stamp, names)):
         # Without a header, only quoted cells tell CSV from a log whose times hold a comma.
         is_quoted = any(f'{delimiter}"' in line and '""' in line for line in lines)
         if skipped or not is_quoted or not any(len(name) < 40 and record_stamp(name) for name in names):

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 
 from parsers.files.limits import UnreadableError
 from parsers.frames.tables import Context
+from parsers.patterns import regex
 
 COLLECTED_VERSION = 1  # Of the bundles that `collect` writes.
 
 _NODE_FOLDERS = tuple(
-    re.compile(pattern)
+    regex(pattern)
     for pattern in (
         r"^(?P<folder>(?:.*[/!])?nodes/(?P<host>[^/!]+)/)(?:journal/)?[^/!]+$",  # must-gather and `collect`
         (
@@ -20,7 +21,7 @@ _NODE_FOLDERS = tuple(
         r"^(?P<folder>(?:.*[/!])?host-collectors/(?P<host>[^/!]+)/)(?:journald|run-host)/",  # troubleshoot, remotely
     )
 )
-_NAMED_BY_TIME = re.compile(
+_NAMED_BY_TIME = regex(
     r"^(?P<folder>.*eks_[^/!]+_(?P<day>\d{4}-\d\d-\d\d)_(?P<hour>\d\d)(?P<minute>\d\d)-UTC[^/!]*[/!])"
 )
 _DATE = r"(\w{3} \w{3} +\d+ [\d:]{8}(?: [AP]M)? \S+ \d{4}|\w{3} \d+ \w{3} \d{4} [\d:]{8}(?: [AP]M)? \S+)"
@@ -30,7 +31,7 @@ _TROUBLESHOOT = r"host-collectors/(?:(?P<before>[^/]+)/)?system/(?:(?P<after>[^/
 
 # The file's place under the bundle's top, what it tells, and where its content tells it.
 _FACTS = tuple(
-    (re.compile(rf"^(|.*?[/!])(?:{place})$"), key, content)
+    (regex(rf"^(|.*?[/!])(?:{place})$"), key, content)
     for place, key, content in (
         (r"systeminfo/hostname|sos_commands/host/hostname|etc/hostname", "host", r"^([\w.-]+)\s*$"),
         (r"kernel/uname\.txt", "host", r"^Linux ([\w.-]+) "),
@@ -49,7 +50,7 @@ _FACTS = tuple(
         (r"collection\.json", "booted", r'"booted": *(\d{10})\b'),
     )
 )
-_TELLS = re.compile(
+_TELLS = regex(
     r"(?:hostname|uname\.txt|_info\.json|date|--utc|timedatectl|time\.json|stat|stat\.txt|timestamp|collection\.json)$"
 )
 

@@ -16,6 +16,7 @@ from typing import IO
 import msgspec
 
 from parsers.files.limits import UnreadableError
+from parsers.patterns import regex
 
 SIGNATURE = b"LPKSHHRH"
 TIME = "__REALTIME_TIMESTAMP"
@@ -38,7 +39,7 @@ _XZ, _LZ4, _ZSTD = 1, 2, 4
 _ENTRY_TIME = struct.Struct("<24xQ")
 _ENTRY_ITEMS_AT = 64
 _ENTRY_BYTES = 1 << 16
-_ENTRY_START = re.compile(rb"\x03\0{7}..\0{6}", re.DOTALL)
+_ENTRY_START = regex(rb"\x03\0{7}..\0{6}", re.DOTALL)
 _YEAR_2000_US, _YEAR_2200_US = 946_684_800_000_000, 7_258_118_400_000_000
 
 

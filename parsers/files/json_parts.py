@@ -1,24 +1,25 @@
 """Take one JSON document from a stream, a long one in parts, so that memory does not grow with it."""
 
-import re
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import stringzilla
+from msgspec import Struct
 
 from parsers.files import limits, streams
 from parsers.files.streams import Stream
+from parsers.patterns import regex
 
 PART_BYTES = 1 << 20
 _HEAD_BYTES = 65536
 _CUTS_TRIED = 4
-_TOKEN = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]')
-_ITEM_START = re.compile(rb'\s*+[{\[](?:\s*+\{)?\s*+(?:"[^"\\]*+"\s*+:)?')
-_FIRST_KEY = re.compile(rb'\{"[^"\\]++":')
+_TOKEN = regex(rb'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]')
+_ITEM_START = regex(rb'\s*+[{\[](?:\s*+\{)?\s*+(?:"[^"\\]*+"\s*+:)?')
+_FIRST_KEY = regex(rb'\{"[^"\\]++":')
 _CLOSER = {b"{": b"}", b"[": b"]"}
 
 
-class Part(NamedTuple):
+class Part(Struct, frozen=True):
     """A document in its own right: the whole one, with a run of its long list's items in place of them all."""
 
     value: Any  # None where `data` is not JSON.
@@ -28,7 +29,7 @@ class Part(NamedTuple):
     is_last: bool
 
 
-class _LongList(NamedTuple):
+class _LongList(Struct, frozen=True):
     path: list[str]
     opening: bytes  # The document up to the list's first item.
     closing: bytes

@@ -3,12 +3,14 @@
 import re
 from collections.abc import Iterable
 
+from parsers.patterns import regex
+
 APPLICATIONS_LOG = "was not read: by its place in the bundle it is an application's log or configuration"
 CREDENTIALS = "holds credentials or pseudonyms, and was not read"
 DUMPED_LOG_START, DUMPED_LOG_END = b"==== START logs for container", b"==== END logs for container"
 
 # Applications may quote a node's lines. These paths are a layout's and nothing else's.
-_IN_ANY_FOLDER = re.compile(
+_IN_ANY_FOLDER = regex(
     r"""(?x)(?:^|[/!])(?:
       var[/_]log/(?:pods|containers)/ | var/lib/waagent/                     # AKS, sosreport
     | var_log/(?:[^/]+_[^/]+_[^/]+-[0-9a-f]{64}\.log$|[^/]+_[^/]+_[0-9a-f-]{32,36}/) # EKS
@@ -20,7 +22,7 @@ _IN_ANY_FOLDER = re.compile(
 )
 # Anyone might name a folder so. Each rule holds only where the second pattern finds the layout's mark beside it.
 _BESIDE_A_MARK = tuple(
-    (re.compile(rf"(|.*[/!])(?:{place})"), re.compile(rf"(|.*[/!])(?:{mark})"))
+    (regex(rf"(|.*[/!])(?:{place})"), regex(rf"(|.*[/!])(?:{mark})"))
     for place, mark in (
         (  # Rancher. RKE1's kubelet is a container.
             r"[^/!]+/(?:(?:podlogs|containers-varlogs|(?:container|pod)inspect)/|containerlogs/(?!kubelet$))",
@@ -33,17 +35,17 @@ _BESIDE_A_MARK = tuple(
     )
 )
 # Thousands of small files in a sosreport, none of them evidence.
-_SYSTEM_TREE = re.compile(r"(?:sys|proc|dev|boot|lib|usr|sos_reports|sos_logs)/[^/]+/")
-_BUNDLE_TOP = re.compile(
+_SYSTEM_TREE = regex(r"(?:sys|proc|dev|boot|lib|usr|sos_reports|sos_logs)/[^/]+/")
+_BUNDLE_TOP = regex(
     r"(|.*?[/!])(?:(sos_commands/)|systeminfo/|cluster-resources/|host_service_logs/|kind-version\.txt$|var_log/)"
 )
 
-_KEY_OR_MAP = re.compile(
+_KEY_OR_MAP = regex(
     rb"\s*(?:-----BEGIN [A-Z ]*(?:PRIVATE KEY|CERTIFICATE)"
     rb'|\{\s*"(?:kube_inquest_map"|auths"|type":\s*"service_account"))'
 )
-_DOCUMENT = re.compile(rb"(?:\s*(?:---|#.*)\r?\n)*\s*(?:\{|(?:apiVersion|kind|clusters|data):)")
-_KIND = re.compile(rb'\bkind"?: *"?(\w+)')
+_DOCUMENT = regex(rb"(?:\s*(?:---|#.*)\r?\n)*\s*(?:\{|(?:apiVersion|kind|clusters|data):)")
+_KIND = regex(rb'\bkind"?: *"?(\w+)')
 _SECRET_KINDS = frozenset({b"Config", b"Secret", b"SecretList"})
 
 

@@ -9,13 +9,14 @@ from typing import IO, Any, Self
 from urllib.parse import quote, unquote
 
 from parsers.files.limits import UnreadableError
+from parsers.patterns import regex
 
 FLEET_EXTRA = "the fleet extra, which is not installed; install kube-inquest[fleet]"
 _WEB = ("http://", "https://")
 _SENT_AS_WRITTEN = "%/:?#[]@!$&'()*+,;="
 # An AWS secret may hold a slash. A name without a password is a token on the web, but a container in abfs://.
-_LOGIN = re.compile(r"(?<=://)[^/@:\[]*:(?!:|\d+/)[^@]*@(?:[^/]*@)?|(?:(?<=http://)|(?<=https://))[^/?]*@")
-_QUERY = re.compile(r"\?[^/=\s]*=.*")  # Any other question mark is a wildcard, except on the web.
+_LOGIN = regex(r"(?<=://)[^/@:\[]*:(?!:|\d+/)[^@]*@(?:[^/]*@)?|(?:(?<=http://)|(?<=https://))[^/?]*@")
+_QUERY = regex(r"\?[^/=\s]*=.*")  # Any other question mark is a wildcard, except on the web.
 
 
 class Url(str):

@@ -2,18 +2,20 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
-from parsers.kubectl.tree import CONTAINER_REASONS, SHAPE, Line, Tree, Word, container_reason
+from msgspec import Struct
 
-_KEY = re.compile(r"(\s*)([A-Za-z][\w ./-]{0,70}?):(?:\s+(.*?))?\s*$")
-_RUN_TOGETHER = re.compile(
+from parsers.kubectl.tree import CONTAINER_REASONS, SHAPE, Line, Tree, Word, container_reason
+from parsers.patterns import regex
+
+_KEY = regex(r"(\s*)([A-Za-z][\w ./-]{0,70}?):(?:\s+(.*?))?\s*$")
+_RUN_TOGETHER = regex(
     r"(?<!Last) +(?=(?:Last State|State|Reason|Exit Code|Started|Finished|Ready|Restart Count|Message): )"
 )
-_CONDITION = re.compile(r"\s*(DisruptionTarget|\w+Pressure|Ready)\s+(True|False|Unknown)\b(.*)")
-_DATE = re.compile(r"\w{3}, \d\d \w{3} \d{4} [\d:]{8} [+-]\d{4}")
+_CONDITION = regex(r"\s*(DisruptionTarget|\w+Pressure|Ready)\s+(True|False|Unknown)\b(.*)")
+_DATE = regex(r"\w{3}, \d\d \w{3} \d{4} [\d:]{8} [+-]\d{4}")
 _FIELDS = {
     "Namespace": "metadata.namespace", "Priority": "spec.priority", "Priority Class Name": "spec.priorityClassName",
     "PriorityClassName": "spec.priorityClassName", "Start Time": "status.startTime", "QoS Class": "status.qosClass",
@@ -43,12 +45,12 @@ _PASSED_OVER = frozenset({
     "Service Account", "TokenExpirationSeconds", "ConfigMapName", "ConfigMapOptional", "DownwardAPI", "Optional",
     "SecretName", "Path", "HostPathType", "ClaimName", "ReadOnly",
 })  # fmt: skip
-_POD_CONDITION = re.compile(
+_POD_CONDITION = regex(
     r"\s*(?:Type +Status|(?:PodReadyToStartContainers|Initialized|ContainersReady|PodScheduled) +\w+)\s*$"
 )
-_NO_CONTINUATION = re.compile(r"\s*(?:[A-Z][\w ]{1,25}:(?:\s\s|$)|IP|\.\.\.|Normal |Warning )")
-_PAIR = re.compile(r"\s*([\w./-]+)(?::\s*|=)(.*)")
-_TAINT = re.compile(r"\s*([\w./-]+)(?:=[\w.-]*)?:(\w+)")
+_NO_CONTINUATION = regex(r"\s*(?:[A-Z][\w ]{1,25}:(?:\s\s|$)|IP|\.\.\.|Normal |Warning )")
+_PAIR = regex(r"\s*([\w./-]+)(?::\s*|=)(.*)")
+_TAINT = regex(r"\s*([\w./-]+)(?:=[\w.-]*)?:(\w+)")
 # "Controlled By" stands between the second of these and the third.
 _OF_A_WHOLE_HEAD = ("Annotations", "IP", "Containers")
 _SECTIONS = frozenset(
@@ -57,13 +59,12 @@ _SECTIONS = frozenset(
 _AMOUNTS = {"Limits": "limits", "Requests": "requests", "Capacity": "capacity", "Allocatable": "allocatable"}
 
 
-@dataclass
-class Description:
+class Description(Struct):
     """One described object. `rest` holds the lines that are no part of it, such as its Events table."""
 
-    tree: Tree = field(default_factory=dict)
-    lines: list[Line] = field(default_factory=list)
-    rest: list[Line] = field(default_factory=list)
+    tree: Tree = {}
+    lines: list[Line] = []
+    rest: list[Line] = []
     has_events: bool = False
     has_whole_head: bool = False  # So an absent owner is no owner.
 

@@ -10,6 +10,7 @@ from parsers.kubectl.sink import Sink
 from parsers.kubectl.tables import AGE, POD_ROW
 from parsers.kubectl.tree import Line
 from parsers.logs.envelopes import plain_quotes
+from parsers.patterns import regex
 from parsers.values import stamps
 from parsers.values.mentions import may_mention
 from parsers.values.quantities import integer
@@ -17,22 +18,20 @@ from parsers.wordings.events import WATCHED_REASONS, read_notice
 from parsers.wordings.wording import NAME, Fields
 from parsers.wordings.wrapping import WRAPPED_LINES, Reading, as_written, read_wrapped
 
-_AGES = re.compile(rf"(?<![\w./-]){AGE}(?![\w./-])")
-_ISO = re.compile(stamps.ISO)
-_EVENT = re.compile(
-    r"(?:Normal|Warning)(?<![^\s|]Normal)(?<![^\s|]Warning)[\s|]+(?P<reason>[A-Z][A-Za-z-]+)(?=[\s|]|$)"
-)
-_HEADER = re.compile(r"\s*(?:Events:\s*$|Type\s+Reason\s+Age)")
-_NO_CONTINUATION = re.compile(r"\s*(?:$|[A-Z][\w ]*:\s|\.\.\.|[A-Z ]{12})")
-_LEADING_AGE = re.compile(rf"[\s|]*(?:{AGE}(?: ago)?|<\w+>)(?: \(x\d+ over [^)]{{1,12}}\))?(?=\s|$)")
-_REPEATS = re.compile(r"\(x(\d{1,12}) over ")
-_OLD_COUNT = re.compile(rf"{AGE}\s+(\d{{1,12}})\s")
-_WIDE_END = re.compile(rf"\s({AGE})\s+(\d{{1,12}})\s+\S+\.[0-9a-f]{{16}}$")
-_FIRST_WORD = re.compile(rf"\s*([a-z][a-z0-9-]*)\s+(?:{AGE}\s|<|\d{{4}}-)")
-_OBJECT = re.compile(rf"(?<![\w./-])([A-Za-z]{{3,30}})(?:\.[a-z.]+)?/({NAME})(?=\s|$)")
-_OLD_OBJECT = re.compile(rf"(?<![\w.-])({NAME}?)(?:\.[0-9a-f]{{16}})?\s+(Pod|Node)(?:\s|$)")
-_REPORTER = re.compile(rf"(?:kubelet|kernel-monitor)(?:, ({NAME})| ({NAME})\}})")
-_MESSAGE_START = re.compile(r"Evicted pod\b|(?:Liveness|Startup) probe failed")
+_AGES = regex(rf"(?<![\w./-]){AGE}(?![\w./-])")
+_ISO = regex(stamps.ISO)
+_EVENT = regex(r"(?:Normal|Warning)(?<![^\s|]Normal)(?<![^\s|]Warning)[\s|]+(?P<reason>[A-Z][A-Za-z-]+)(?=[\s|]|$)")
+_HEADER = regex(r"\s*(?:Events:\s*$|Type\s+Reason\s+Age)")
+_NO_CONTINUATION = regex(r"\s*(?:$|[A-Z][\w ]*:\s|\.\.\.|[A-Z ]{12})")
+_LEADING_AGE = regex(rf"[\s|]*(?:{AGE}(?: ago)?|<\w+>)(?: \(x\d+ over [^)]{{1,12}}\))?(?=\s|$)")
+_REPEATS = regex(r"\(x(\d{1,12}) over ")
+_OLD_COUNT = regex(rf"{AGE}\s+(\d{{1,12}})\s")
+_WIDE_END = regex(rf"\s({AGE})\s+(\d{{1,12}})\s+\S+\.[0-9a-f]{{16}}$")
+_FIRST_WORD = regex(rf"\s*([a-z][a-z0-9-]*)\s+(?:{AGE}\s|<|\d{{4}}-)")
+_OBJECT = regex(rf"(?<![\w./-])([A-Za-z]{{3,30}})(?:\.[a-z.]+)?/({NAME})(?=\s|$)")
+_OLD_OBJECT = regex(rf"(?<![\w.-])({NAME}?)(?:\.[0-9a-f]{{16}})?\s+(Pod|Node)(?:\s|$)")
+_REPORTER = regex(rf"(?:kubelet|kernel-monitor)(?:, ({NAME})| ({NAME})\}})")
+_MESSAGE_START = regex(r"Evicted pod\b|(?:Liveness|Startup) probe failed")
 # The kubelet and the controllers report these of every healthy pod. They are most of any table, and prove nothing.
 _ROUTINE = frozenset({
     "Pulling", "Pulled", "Created", "Started", "SuccessfulCreate", "SuccessfulDelete", "ScalingReplicaSet", "Completed",

@@ -10,12 +10,13 @@ from parsers.kubectl.pods import read_pod
 from parsers.kubectl.sink import Sink
 from parsers.kubectl.tree import Tree, branch, moment, number, text
 from parsers.logs.structured import record_stamp
+from parsers.patterns import regex
 from parsers.values.mentions import mention_in
 from parsers.wordings.events import read_notice
 from parsers.wordings.wording import Fields
 
 _NODE_REPORTERS = frozenset({"kubelet", "kernel-monitor"})
-_SPEAKS_OF_AN_END = re.compile(rb'OOM|Evict|Preempt|DisruptionTarget|"exitCode":137|[Ss]hutdown')
+_SPEAKS_OF_AN_END = regex(rb'OOM|Evict|Preempt|DisruptionTarget|"exitCode":137|[Ss]hutdown')
 
 
 def about_whom(kind: str | None, name: str | None, namespace: str | None, field_path: str | None) -> Fields:

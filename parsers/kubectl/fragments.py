@@ -6,11 +6,13 @@ which parent a key belongs to.
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
+
+from msgspec import Struct
 
 from parsers.kubectl.pods import container_heap
 from parsers.kubectl.tree import CONTAINER_REASONS, SHAPE, Line, Tree, Word, container_reason, with_invocations
+from parsers.patterns import regex
 from parsers.wordings.kubelet_config import SIGNALS
 
 Path = tuple[str, ...]
@@ -43,17 +45,17 @@ _GO_NAMES = {
     "StartedAt": "startedAt",
     "FinishedAt": "finishedAt",
 }
-_KEY = re.compile(r"""(\s*)(-\s+)?([a-z][\w./-]*):(?:\s+(.*))?$""")
-_INLINE = re.compile(
+_KEY = regex(r"""(\s*)(-\s+)?([a-z][\w./-]*):(?:\s+(.*))?$""")
+_INLINE = regex(
     r""""?([a-zA-Z][\w./-]{0,80})"? ?:\s*(?:"((?:[^"\\]|\\.)*)"?|(?=[{\[]|map\[)|([^\s,{}\[\]]*)(\s*\Z)?)|([{}\[\]])"""
 )
-_JSON_LINE = re.compile(r'\s*(?:[{\[\]}]|"[\w./-]+"\s*:|.{0,40}map\[\w+:)')
-_JAVA_CLASS = re.compile(r"^class \w+ \{$")  # As the Java client opens a branch.
-_INVOCATION = re.compile(r"""(\s*)(-\s+)?"?(command|args|env)"?:(.*)""")
-_VARIABLE = re.compile(
+_JSON_LINE = regex(r'\s*(?:[{\[\]}]|"[\w./-]+"\s*:|.{0,40}map\[\w+:)')
+_JAVA_CLASS = regex(r"^class \w+ \{$")  # As the Java client opens a branch.
+_INVOCATION = regex(r"""(\s*)(-\s+)?"?(command|args|env)"?:(.*)""")
+_VARIABLE = regex(
     r"""\bname"?: *["']?([\w.-]+)["']?,?\s+"?value"?: *(?:[|>][+-]?\s+)?((?s:.*?))(?=\n\s*(?:- name:|\})|\}|\Z)"""
 )
-_LIST_MARKS = re.compile(r"""(?m)^\s*- |["',\[\]]""")
+_LIST_MARKS = regex(r"""(?m)^\s*- |["',\[\]]""")
 
 
 class _Key(NamedTuple):
@@ -151,8 +153,7 @@ def _continues(value: str, indent: int, line: str) -> bool:
     return not found or len(found[1]) > indent or (bool(quote) and found[3] not in _HOMES and found[3] not in SHAPE)
 
 
-@dataclass
-class _Open:
+class _Open(Struct):
     """A branch that later keys may still join."""
 
     path: Path

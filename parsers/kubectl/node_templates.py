@@ -8,6 +8,7 @@ from parsers.frames.objects import Setting, Via
 from parsers.kubectl.nodes import read_settings
 from parsers.kubectl.sink import Sink
 from parsers.kubectl.tree import Tree, branch, branches, text
+from parsers.patterns import regex
 from parsers.wordings import kubelet_config
 
 FORMAT = "node template"
@@ -25,7 +26,7 @@ _FIRST_KEYS = frozenset({
     "nodePools", "kubelet", "kubelet-arg", "kubelet-arg+", "kubeletConfig", "kubeletExtraArgs", "kubeletExtraConfig",
     "imageGcHighThreshold", "imageGcLowThreshold",
 })  # fmt: skip
-_MENTION = re.compile(
+_MENTION = regex(
     rb'(?m)^[ \t\xc2\xa0-]*"?(?:kubelet(?:Extra(?:Args|Config)|Config(?:uration)?|-arg\+?)?|kubeadmConfigPatches'
     rb'|userData|overrideBootstrapCommand|kubernetes)"?:|^[ \t]*\[?settings\.kubernetes|"imageGc\w+Threshold"'
 )

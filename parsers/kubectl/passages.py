@@ -13,6 +13,7 @@ from typing import NamedTuple
 from parsers.frames.common import Stamp
 from parsers.logs import structured
 from parsers.logs.envelopes import plain_quotes
+from parsers.patterns import regex
 from parsers.values import stamps
 from parsers.values.mentions import narrow
 from parsers.wordings.wording import ID, UID, Fields
@@ -25,15 +26,15 @@ _WEIGHED = 300  # Matches of a field on each side. A pod's volumes and variables
 _STATUS_LEVELS = 3  # A container's status holds its state, which holds how it ended.
 _DEEPEST = 12
 _NEAR_LINES = 12  # Outside brackets, how far from the message a line may name its subject.
-_STARTS_ENTRY = re.compile(
+_STARTS_ENTRY = regex(
     rb"(?:(?:[\w./-]{1,200}[:-])?\d{1,7}[:-](?!\d))?"  # As grep prints it.
     rb"[ \t>\[]{0,8}(?:\d{2,4}[-/]\d\d[-/]\d\d,?[T ]\d|\d\d:\d\d:\d\d|[A-Z][a-z]{2} +\d\d?,? (?:\d{4} )?\d\d?:\d\d"
     rb'|[IWEF]\d{4} |(?:time|ts|level)=|\{"|(?:ERROR|WARN(?:ING)?|INFO|FATAL)\b|[$#] |```)'
-).match
-_IN_PYTHON = re.compile(rb"[ >]+\{?'\w+': ").match
-_MAIL = re.compile(r"^(?:> ?)+")
-_BRACKET = re.compile(r"[{}()]")
-_LABEL = re.compile(r"(\w+)\W{0,8}?(?:[=:]\s*(?:&|\(\*?)?[\w.]*\)?)?\s*\[?$")
+)
+_IN_PYTHON = regex(rb"[ >]+\{?'\w+': ")
+_MAIL = regex(r"^(?:> ?)+")
+_BRACKET = regex(r"[{}()]")
+_LABEL = regex(r"(\w+)\W{0,8}?(?:[=:]\s*(?:&|\(\*?)?[\w.]*\)?)?\s*\[?$")
 
 Q = r"""\\*["'`]?"""
 IS = rf"{Q} ?[:=]\s*{Q}"
@@ -47,7 +48,7 @@ class Finder:
     """The ways to write one field. Each holds one of `words`, in some case, and looking for those fails sooner."""
 
     def __init__(self, words: str, *patterns: str) -> None:
-        self.words, self.patterns = words.split(), tuple(map(re.compile, patterns))
+        self.words, self.patterns = words.split(), tuple(map(regex, patterns))
 
 
 _PODS = Finder(
@@ -96,8 +97,8 @@ _TIMES = {
     )
     for field, word in (("first", "started"), ("stamp", "finished"))
 }
-_LEADING_TIME = re.compile(rf"""[\s>\[]{{0,8}}(?:(?:level=\w+ )?(?:time|ts)="?)?({stamps.ISO})""").match
-_EVENT_TIME = re.compile(rf"\bAt ({stamps.ISO}) - event for ").search
+_LEADING_TIME = regex(rf"""[\s>\[]{{0,8}}(?:(?:level=\w+ )?(?:time|ts)="?)?({stamps.ISO})""")
+_EVENT_TIME = regex(rf"\bAt ({stamps.ISO}) - event for ")
 # What these hold is about the object around them.
 _PARTS = frozenset({"metadata", "objectmeta", "spec", "podspec", "involvedobject"})
 
@@ -124,15 +125,15 @@ class Place(NamedTuple):
 def _entry_around(place: Place, reach: int) -> tuple[list[bytes], int]:
     """Return the lines of the log entry, and which of them holds the place."""
     data, (start, stop) = place.data, place.bounds()
-    lines, is_first = [data[start:stop]], _STARTS_ENTRY(data, start)
-    most = _PYTHON_LINES if reach and _IN_PYTHON(data, start) else reach
+    lines, is_first = [data[start:stop]], _STARTS_ENTRY.match(data, start)
+    most = _PYTHON_LINES if reach and _IN_PYTHON.match(data, start) else reach
     while not is_first and start > max(1, place.at - _REACH_BYTES) and len(lines) <= most:
         start, end = data.rfind(b"\n", 0, start - 1) + 1, start - 1
         lines.append(data[max(start, end - _REACH_BYTES) : end])
-        is_first = _STARTS_ENTRY(data, start)
+        is_first = _STARTS_ENTRY.match(data, start)
     lines.reverse()
     own = len(lines) - 1
-    while stop < place.at + _REACH_BYTES and len(lines) - own <= reach and not _STARTS_ENTRY(data, stop + 1):
+    while stop < place.at + _REACH_BYTES and len(lines) - own <= reach and not _STARTS_ENTRY.match(data, stop + 1):
         if (end := data.find(b"\n", stop + 1)) < 0:
             break
         lines.append(data[stop + 1 : min(end, stop + _REACH_BYTES)])
@@ -152,12 +153,12 @@ class Passage:
             # A store's other columns name the pod that wrote the line. A program's own name the pod that it means.
             texts, own, self.stamp = [texts[own] if "msg" in record else entry.text], 0, entry.stamp or entry.inner
             self.first_number = place.number
-        elif dated := _EVENT_TIME(texts[own]):
+        elif dated := _EVENT_TIME.search(texts[own]):
             self.stamp = stamps.stamp(dated[1])
-        elif leading := _LEADING_TIME(texts[0].replace(", ", " ", 1)) if own <= _NEAR_LINES else None:
+        elif leading := _LEADING_TIME.match(texts[0].replace(", ", " ", 1)) if own <= _NEAR_LINES else None:
             self.stamp = stamps.stamp(leading[1])
         self.text = "\n".join(texts)
-        self._is_one_list = bool(_STARTS_ENTRY(lines[0])) and all(not text[:1].strip() for text in texts[1:])
+        self._is_one_list = bool(_STARTS_ENTRY.match(lines[0])) and all(not text[:1].strip() for text in texts[1:])
         self._lowered = self.text.lower()
         self._found: dict[Finder, list[re.Match[str]]] = {}
         self.start = sum(len(text) + 1 for text in texts[:own])

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from parsers.frames.common import Channel, Kind, Origin
 from parsers.kubectl.passages import IS, Finder, Passage, Place
 from parsers.kubectl.sink import Sink
+from parsers.patterns import regex
 from parsers.values import mentions
 from parsers.wordings.events import BY_REASON, read_notice
 from parsers.wordings.wording import Fields, unescape
@@ -22,9 +23,9 @@ _POD_ENDINGS = frozenset({
 })  # fmt: skip
 _QUOTED = _POD_ENDINGS | {Kind.LOOK_ALIKE}
 _REASONS = "|".join(reason for reason, fields in BY_REASON.items() if fields["kind"] in _POD_ENDINGS)
-_POD_REASON = re.compile(rf"""(?:(?i:\breason)(?:{IS}| \\*["'])|\[Failed\]\[)(?P<reason>{_REASONS})\b""")
-_OOM_KILLED = re.compile(r"(?i)(?<![\w/.-])OOMKilled(?![\w/-])")
-_IS_A_REASON = re.compile(
+_POD_REASON = regex(rf"""(?:(?i:\breason)(?:{IS}| \\*["'])|\[Failed\]\[)(?P<reason>{_REASONS})\b""")
+_OOM_KILLED = regex(r"(?i)(?<![\w/.-])OOMKilled(?![\w/-])")
+_IS_A_REASON = regex(
     rf"""(?i)(?:reason(?:{IS}| \\*["'])|terminated\W{{1,3}}|code \d+\W{{1,3}}"""
     rf"|message{IS}(?:[\w-]+: )?|\S  +(?:[\w-]+: )?)$"
 )

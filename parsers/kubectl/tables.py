@@ -1,31 +1,30 @@
 """Rows of kubectl's tables of pods and nodes, and of its drain. Headers and column widths are never relied on."""
 
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from parsers.frames.common import Channel, Kind
 from parsers.frames.objects import Node, Pod
 from parsers.kubectl.sink import Sink
 from parsers.kubectl.tree import Line, container_reason
+from parsers.patterns import regex
 from parsers.values.quantities import integer
 from parsers.wordings.events import read_notice
 from parsers.wordings.wording import NAME
 from parsers.wordings.wrapping import as_written
 
 AGE = r"(?:\d{1,4}[ydhms]){1,2}"
-POD_ROW = re.compile(
+POD_ROW = regex(
     rf"\s*(?:(?P<namespace>{NAME})\s+)?(?:pod/)?(?P<pod>{NAME})\s+(?:●\s+)?\d+/\d+\s+(?P<status>[A-Z][\w:/-]+\.?|(?i:oomkilled)|ＯＯＭ\w+)"
     rf"(?:\s+(?P<restarts>\d{{1,9}})(?: \([^)]{{1,20}}\))?(?:\s+(?:{AGE}|<\w+>)(?:\s+\S+\s+(?P<host>{NAME}))?)?)?"
     r"(?=\s|$)"
 )
-_SHORT_POD = re.compile(
+_SHORT_POD = regex(
     rf"\s*(?:(?P<namespace>{NAME})\s+)?(?P<pod>[a-z0-9][a-z0-9.-]*)\s+(?:(?:Failed|Running|Succeeded)\s+)?(?P<status>Evicted|OOMKilled)(?:\s*$|\s\s|\t|\s\d)"
 )
-_NODE = re.compile(
-    rf"\s*({NAME})\s+(?:Not)?Ready(?:,\w+)?\s+\S+\s+{AGE}\s+(v\d\S+)(?:.*\s(\d+\.\d+\.\S+)\s+(\S+://\S+))?"
-)
-_DRAIN = re.compile(
+_NODE = regex(rf"\s*({NAME})\s+(?:Not)?Ready(?:,\w+)?\s+\S+\s+{AGE}\s+(v\d\S+)(?:.*\s(\d+\.\d+\.\S+)\s+(\S+://\S+))?")
+_DRAIN = regex(
     rf"""\s*(?:node[/ ]"?(?P<node>{NAME})"? (?:already cordoned|cordoned|(?P<drained>drained|evicted))"""
     rf"""|evicting pod "?(?:(?P<namespace>{NAME})/)?(?P<asked>{NAME})"?"""
     rf"""|pod[/ ]"?(?P<evicted>{NAME})"? evicted)(?P<dry>.*dry run)?"""
@@ -34,8 +33,7 @@ _HEALTHY = frozenset({"Running", "Completed"})
 _ROW_STATUSES = frozenset({"Evicted", "OOMKilled", "ContainerStatusUnknown", "Error", "Terminating"})
 
 
-@dataclass
-class Asked:
+class Asked(Struct):
     """What the command above some output asked for."""
 
     namespace: str | None = None
@@ -44,12 +42,11 @@ class Asked:
     is_a_command: bool = False
 
 
-@dataclass
-class RowReader:
+class RowReader(Struct):
     sink: Sink
     asked: Asked
     _draining: str | None = None
-    _asked_to_leave: dict[str, str | None] = field(default_factory=dict)
+    _asked_to_leave: dict[str, str | None] = {}
     _drained_from: int = 0
 
     def read(self, lines: Sequence[Line]) -> list[Line]:

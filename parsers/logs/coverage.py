@@ -1,6 +1,5 @@
 """Note each component's first and last lines, for the span that a log covers."""
 
-import re
 from collections.abc import Iterator
 from typing import get_args
 
@@ -11,12 +10,13 @@ from parsers.frames.node_logs import Edge, Program
 from parsers.logs.envelopes import Entry, speaker
 from parsers.logs.layout import Layout
 from parsers.logs.repeats import Ends
+from parsers.patterns import regex
 
 _SIGNS = (b".go:", b"level=", b"kernel", b"\n")
 _TRIES = 25
 _READ_BYTES = 65536
 # What people grep for. A line without any of it shows that the log was not filtered.
-_RELATED = re.compile(r"(?i)image|evict|oom|kill|garbage|disk|pressure|memory|reclaim").search
+_RELATED = regex(r"(?i)image|evict|oom|kill|garbage|disk|pressure|memory|reclaim")
 
 
 class Coverage:
@@ -59,7 +59,7 @@ class Coverage:
             return None
         self._formats[entry.format or ""] = None
         fields = {"kind": Kind.ROUTINE, "channel": channel, "host": entry.host}
-        fields["relevance"] = None if _RELATED(f"{entry.go_file} {entry.text}") else "unrelated"
+        fields["relevance"] = None if _RELATED.search(f"{entry.go_file} {entry.text}") else "unrelated"
         fields["program"] = next((name for name in get_args(Program) if name in (entry.program or "")), None)
         edge = self._layout.message(entry, fields, number, "")
         return edge if isinstance(edge, Edge) else None

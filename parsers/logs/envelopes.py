@@ -11,6 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from parsers.frames.common import Channel, Stamp
+from parsers.patterns import regex
 from parsers.values import stamps
 from parsers.wordings.wording import unescape
 
@@ -40,31 +41,31 @@ _OUTER = (
     rf"|(?<![\w.])(?:<\d{{1,3}}>(?P<rfc5424>1 )?)?(?P<wall>{stamps.ISO}|{stamps.SYSLOG}(?: \d{{4}}(?= ))?)[ \t]+"
     r"|^(?P<unix>1\d{9}\.\d{6}) |^\W{0,2}\d{1,3},\d+,(?P<kmsg>\d{1,16}),[-c+][^;]{0,40};"
 )
-_SEARCH = re.compile(_OUTER).search
+_SEARCH = regex(_OUTER)
 # Every envelope holds one of these. On a table's row, looking for them fails much sooner.
-_HAS_TIME = re.compile(r":\d\d|\.\d{3,9} ?[<\]]|\.\d{6} |,\d+,\d").search
-_INNER = re.compile(rf" *(?:{_UPTIME}|{_KLOG}|{_LOGRUS})").match
-_SENDER = re.compile(
+_HAS_TIME = regex(r":\d\d|\.\d{3,9} ?[<\]]|\.\d{6} |,\d+,\d")
+_INNER = regex(rf" *(?:{_UPTIME}|{_KLOG}|{_LOGRUS})")
+_SENDER = regex(
     r"(?:(?P<host>[\w*<][\w.*<>-]*+) ++(?:[a-z]++\.[a-z]++ ++)?)?"
     r"(?P<program>[\w(/][\w./@()-]*+)(?P<pid>\[\d+\])?:(?: |$)"
-).match
-_BARE_SENDER = re.compile(r"(?:(?P<host>[\w][\w.-]*) )?(?P<program>kernel|[\w.-]+(?=\[\d+\]))(?:\[\d+\])?: ").search
-_RFC5424 = re.compile(r"(?P<host>\S+) (?P<program>\S+) \S+ \S+ (?:-|(?:\[[^\]]*\])+) ").match
-_LABELS = re.compile(r'\{(?:\w+="[^"]*",? ?)*\} +').match
-_LABEL_HOST = re.compile(r'\b(?:node_name|nodename|hostname|node|host)="([^"]+)"').search
-_CONTAINER_OUTPUT = re.compile(r"std(?:out|err) [FP] ").match
-_TALOS = re.compile(r"^(?:(\S+): +)?\w+: +\w+: +$").match
-_GO_FILE = re.compile(r"(\w+\.go):\d+\] ").search
+)
+_BARE_SENDER = regex(r"(?:(?P<host>[\w][\w.-]*) )?(?P<program>kernel|[\w.-]+(?=\[\d+\]))(?:\[\d+\])?: ")
+_RFC5424 = regex(r"(?P<host>\S+) (?P<program>\S+) \S+ \S+ (?:-|(?:\[[^\]]*\])+) ")
+_LABELS = regex(r'\{(?:\w+="[^"]*",? ?)*\} +')
+_LABEL_HOST = regex(r'\b(?:node_name|nodename|hostname|node|host)="([^"]+)"')
+_CONTAINER_OUTPUT = regex(r"std(?:out|err) [FP] ")
+_TALOS = regex(r"^(?:(\S+): +)?\w+: +\w+: +$")
+_GO_FILE = regex(r"(\w+\.go):\d+\] ")
 _DECORATION = r"[\s>`│|*]*(?:\S{1,200}?[:-](?:\d+[:-])?|\d+\s+|\w+ *: *\w+ *: |\S+: +\w+: +\w+: +|\w{3} )?\s*(?:<\d+>)?"
-_LEADS_TO_STAMP = re.compile(_DECORATION).fullmatch
-_GLUED = re.compile(
+_LEADS_TO_STAMP = regex(_DECORATION)
+_GLUED = regex(
     rf"""(?<!["'=]){stamps.SYSLOG} \S+ [\w.-]+(?:\[\d+\])?: |(?<!["'=])[IWEF]\d{{4}} [\d:.]{{15}} +\d+ \w+\.go:\d+\] """
     rf"|\[ *\d+\.\d{{6}}\] |\[[^\W\d]{{1,9}}\.? +{stamps.SYSLOG} \d{{4}}\] "
-).finditer
-_HAS_CLOCK = re.compile(r":\d\d:\d\d|\.\d{6}\] ").search  # As all of those do. It fails much sooner.
+)
+_HAS_CLOCK = regex(r":\d\d:\d\d|\.\d{6}\] ")  # As all of those do. It fails much sooner.
 _KERNEL = " kernel: "
 _TYPOGRAPHY = str.maketrans("“”‘’\xa0", "\"\"'' ")
-_CUT = re.compile(r"[\w/.:-]*(?:>|…|\.\.\.|\$)[\s`]*$")
+_CUT = regex(r"[\w/.:-]*(?:>|…|\.\.\.|\$)[\s`]*$")
 
 _PROGRAMS = (
     (Channel.KERNEL, r"kernel|vmunix|dmesg|kmsg"),
@@ -76,16 +77,16 @@ _PROGRAMS = (
     (Channel.DAEMON, r"systemd|earlyoom|^init"),
     (Channel.CONTROLLER, r"kube-controller|kube-scheduler|descheduler|node-problem"),
 )
-_KUBELET_FILES = re.compile(
+_KUBELET_FILES = regex(
     r"(?:kubelet|kuberuntime|reconciler|pod_|eviction_|image_gc|container_|remote_|operation_|prober|status_manager|"
     r"scope|dns|generic|topology_manager|memory_manager|cpu_manager|state_mem|volume_manager|cadvisor|cri_stats|oom_w)"
-).match
+)
 
 
 @lru_cache(maxsize=512)
 def speaker(program: str | None, go_file: str | None, format_: str | None) -> Channel | None:
     """Return which of a node's components wrote an entry, as far as its envelope tells."""
-    if go_file and _KUBELET_FILES(go_file):
+    if go_file and _KUBELET_FILES.match(go_file):
         return Channel.KUBELET
     if program:
         channel = next((channel for channel, names in _PROGRAMS if re.search(names, program)), None)
@@ -117,13 +118,13 @@ def _take_inner(entry: Entry, found: re.Match[str], line: str) -> None:
 
 def open_inner(entry: Entry) -> Entry:
     """Take off the writer's own header, which any outer envelope may hold."""
-    if found := _INNER(entry.text):
+    if found := _INNER.match(entry.text):
         _take_inner(entry, found, entry.text)
     return entry
 
 
 def _take_sender(entry: Entry, is_kernel_stamp: bool) -> None:
-    if not (found := _SENDER(entry.text)):
+    if not (found := _SENDER.match(entry.text)):
         return
     program = found["program"]
     # Messages start with "word: " too, so a bare word counts only after a host or if it is a known program.
@@ -137,15 +138,15 @@ def _take_wall(entry: Entry, found: re.Match[str]) -> None:
     entry.stamp = stamps.stamp(written) if written else stamps.epoch(_microseconds(found["unix"]))
     is_dmesg = bool(written) and "," in written[19:20] and "T" in written
     entry.format = "dmesg" if is_dmesg else "stamped"
-    if found["rfc5424"] and (header := _RFC5424(entry.text)):
+    if found["rfc5424"] and (header := _RFC5424.match(entry.text)):
         entry.host, entry.program, entry.text = header["host"], header["program"], entry.text[header.end() :]
         entry.format = "journal"
-    elif entry.text[:1] == "{" and (labels := _LABELS(entry.text)):
-        host = _LABEL_HOST(labels[0])
+    elif entry.text[:1] == "{" and (labels := _LABELS.match(entry.text)):
+        host = _LABEL_HOST.search(labels[0])
         inner = unwrap(entry.text[labels.end() :], 0)
         entry.host, entry.program, entry.text = host[1] if host else inner.host, inner.program, inner.text
         entry.inner, entry.go_file, entry.uptime_us, entry.format = inner.inner, inner.go_file, inner.uptime_us, "loki"
-    elif entry.text[:3] == "std" and (output := _CONTAINER_OUTPUT(entry.text)):
+    elif entry.text[:3] == "std" and (output := _CONTAINER_OUTPUT.match(entry.text)):
         entry.program, entry.text, entry.format = "container output", entry.text[output.end() :], "container log"
     else:
         _take_sender(entry, is_dmesg)
@@ -170,13 +171,13 @@ def _unwrap(line: str, message_at: int) -> Entry:
     if message_at > 14 and line[: message_at - 4].isspace():  # A record's further line. No envelope is that short.
         return Entry(line)
     message_at = message_at if message_at > 0 else 0
-    found = _HAS_TIME(line, 0, message_at + 120) and _SEARCH(line, 0, message_at + 120)
+    found = _HAS_TIME.search(line, 0, message_at + 120) and _SEARCH.search(line, 0, message_at + 120)
     if not found or found.start() > message_at:
         entry = Entry(line)
-        if ": " in line and (sender := _BARE_SENDER(line, 0, message_at + 40)):
+        if ": " in line and (sender := _BARE_SENDER.search(line, 0, message_at + 40)):
             entry.program, entry.text, entry.format = sender["program"], line[sender.end() :], "journal"
             entry.host = sender["host"] if not line[: sender.start()].strip() else None
-        if ".go:" in line and (go_file := _GO_FILE(line, 0, message_at + 40)):
+        if ".go:" in line and (go_file := _GO_FILE.search(line, 0, message_at + 40)):
             entry.go_file, entry.format = go_file[1], entry.format or "klog"
         return entry
     entry = Entry(line[found.end() :])
@@ -185,14 +186,14 @@ def _unwrap(line: str, message_at: int) -> Entry:
         return open_inner(entry)
     if written := found["bracketed"]:
         entry.stamp, entry.format = stamps.stamp(written), "dmesg"
-        if talos := _TALOS(line[: found.start()]):
+        if talos := _TALOS.match(line[: found.start()]):
             entry.host, entry.program = talos[1], "talos kernel"
     elif found["kmsg"]:
         entry.uptime_us, entry.format = int(found["kmsg"]), "dmesg"
         entry.text = entry.text.replace("\\x0a", "\n")
     else:
         _take_inner(entry, found, line)
-        if found.start() > 6 and (sender := _BARE_SENDER(line, 0, found.start())):
+        if found.start() > 6 and (sender := _BARE_SENDER.search(line, 0, found.start())):
             entry.program = sender["program"]
             entry.host = sender["host"] if not line[: sender.start()].strip() else None
         elif found["uptime"] and not found["plus"]:
@@ -203,14 +204,14 @@ def _unwrap(line: str, message_at: int) -> Entry:
 
 def is_log_line(line: str) -> bool:
     """Tell a log's line from a line of kubectl output, which may hold a date too."""
-    found = _HAS_TIME(line, 0, 260) and _SEARCH(line, 0, 260)
+    found = _HAS_TIME.search(line, 0, 260) and _SEARCH.search(line, 0, 260)
     if not found:
         return False
     if found["klog"] or found["logrus"]:
         return (
             not line[: found.start()].lstrip().startswith(("message:", "Message:", '"message"', "Warning ", "Normal "))
         )
-    return bool(_LEADS_TO_STAMP(line, 0, found.start())) and unwrap(line, found.start()).format != "stamped"
+    return bool(_LEADS_TO_STAMP.fullmatch(line, 0, found.start())) and unwrap(line, found.start()).format != "stamped"
 
 
 def uncut(text: str) -> str:
@@ -225,8 +226,8 @@ def uncut(text: str) -> str:
 def unglued(entry: Entry) -> list[Entry]:
     """Split log lines that a paste ran together. Where one was cut short, its last digits are no number."""
     text, tail = entry.text, entry.text[20:]
-    may_be_glued = ("] " in tail or "]: " in tail or "kernel: " in tail) and _HAS_CLOCK(tail)
-    if not may_be_glued or not (found := list(_GLUED(text, 20))):
+    may_be_glued = ("] " in tail or "]: " in tail or "kernel: " in tail) and _HAS_CLOCK.search(tail)
+    if not may_be_glued or not (found := list(_GLUED.finditer(text, 20))):
         return [entry]
     starts = [each.start() for at, each in enumerate(found) if not at or each.start() > found[at - 1].end() + 1]
     parts = [text[start:end] for start, end in pairwise([0, *starts, len(text)])]

@@ -6,6 +6,7 @@ from itertools import accumulate, repeat
 from typing import NamedTuple
 
 import stringzilla
+from msgspec import Struct
 
 from parsers.frames.common import Message, Origin
 from parsers.frames.messages import message_of
@@ -23,7 +24,7 @@ class Cut(NamedTuple):
     stops: list[int]
 
 
-class Layout(NamedTuple):
+class Layout(Struct, frozen=True):
     source: str
     framing: Framing | None
     pointer: str | None  # Names the lines where they are not the file's own.

@@ -20,6 +20,7 @@ from parsers.frames.shelves import Block, Finder, Line, Shelf
 from parsers.frames.tables import Frames, Problem
 from parsers.logs import scan
 from parsers.logs.blocks import ChangedError
+from parsers.patterns import regex
 from parsers.values.cgroups import place
 
 # Any other kind is taken for part of an incident, which costs only time where it is not.
@@ -34,8 +35,8 @@ _BATCH_BLOCKS = 8
 _BATCH_SHARE = 8  # Batches grow with the blocks that showed nothing new, so that the threads seldom wait.
 _LITERALS_PER_BLOCK = 40  # Compiling this many takes as long as searching one block.
 _FEWEST_LITERALS = 150  # For fewer, hyperscan chooses an engine that is twice as slow on a log full of identifiers.
-_IS_A_SHORT_ID = re.compile(r"[0-9a-f]{12}").fullmatch
-_MAY_BE_LOGGED = re.compile(r"[\w.:-]{1,253}", re.ASCII).fullmatch
+_IS_A_SHORT_ID = regex(r"[0-9a-f]{12}")
+_MAY_BE_LOGGED = regex(r"[\w.:-]{1,253}", re.ASCII)
 _IN_A_WORD = frozenset(b"abcdefghijklmnopqrstuvwxyz0123456789-")
 _CHANGED = "was rotated or rewritten while it was read, so some lines about its pods were missed; analyse a copy"
 
@@ -122,10 +123,10 @@ class _Wanted:
 
 
 def _finder(literals: Iterable[str]) -> Finder:
-    spelt, chance = sorted(filter(_MAY_BE_LOGGED, literals)), random.Random(0)  # noqa: S311
+    spelt, chance = sorted(filter(_MAY_BE_LOGGED.fullmatch, literals)), random.Random(0)  # noqa: S311
     spelt += (bytes(chance.choices(range(14, 27), k=10)).decode() for _ in range(len(spelt), _FEWEST_LITERALS))
     matcher, lengths = scan.Matcher(dict(enumerate(spelt))), [len(each) for each in spelt]
-    is_a_prefix = [bool(_IS_A_SHORT_ID(each)) for each in spelt]
+    is_a_prefix = [bool(_IS_A_SHORT_ID.fullmatch(each)) for each in spelt]
 
     def is_a_word(data: bytes, start: int, end: int) -> bool:
         """`db-1` is not in `mongodb-10`."""

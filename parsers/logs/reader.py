@@ -21,6 +21,7 @@ from parsers.logs.layout import Layout
 from parsers.logs.repeats import Ends, Familiar
 from parsers.logs.scan import NEEDLES, Chunk, Hit
 from parsers.logs.structured import Framing, Record
+from parsers.patterns import regex
 from parsers.wordings import kernel, wrapping
 from parsers.wordings.wording import Fields, Wording
 
@@ -28,9 +29,9 @@ if TYPE_CHECKING:
     from parsers.logs.shelving import Shelver
 
 _STATISTICS_LINES = 40
-_CONTINUES = re.compile(r"(?!\s*(?:$|[$#%>`❯➜]|--|\.\.\.|\[|=+>|\w+@|[A-Z][\w ]+:\s\s))").match
+_CONTINUES = regex(r"(?!\s*(?:$|[$#%>`❯➜]|--|\.\.\.|\[|=+>|\w+@|[A-Z][\w ]+:\s\s))")
 _MARKS = frozenset({Kind.ELISION, Kind.SEPARATOR, Kind.OOM_FIGURES})
-_MINUTE = re.compile(rb"\n\[([^\W\d]{3} ?\d\d? \d\d:\d\d)\]")
+_MINUTE = regex(rb"\n\[([^\W\d]{3} ?\d\d? \d\d:\d\d)\]")
 
 
 class LogReader:
@@ -202,7 +203,7 @@ class LogReader:
         following = []
         for raw in data[stop + 1 : stop + 2000].split(b"\n")[:-1][: wrapping.WRAPPED_LINES]:
             line = raw.decode(errors="replace").rstrip("\r").removeprefix("> ")
-            if not _CONTINUES(line) or line.startswith("{") or unwrap(line, 12).format:
+            if not _CONTINUES.match(line) or line.startswith("{") or unwrap(line, 12).format:
                 break
             following.append(line)
         return following

@@ -1,19 +1,19 @@
 """Find the few lines that matter in a stream of bytes, without decoding the rest."""
 
-import re
 import threading
 from collections import deque
 from collections.abc import Callable, Container, Iterator
-from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from itertools import chain, count, islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import hyperscan
 import stringzilla
+from msgspec import Struct
 
 from parsers.frames.common import Kind
 from parsers.frames.shelves import JOINS
+from parsers.patterns import regex
 from parsers.values import mentions
 from parsers.wordings import kernel, kubelet, others, runtimes, wrapping
 from parsers.wordings.wording import Wording
@@ -33,7 +33,7 @@ _DENSE_HITS = 150
 # Compiling every needle takes a fifth of a paste's whole time, and is worth it only for more than this.
 _SMALL_BYTES, _SMALL_PIECES = 256 << 10, 12
 _small_pieces = count()
-_COLOUR = re.compile(wrapping.COLOUR.pattern.encode())
+_COLOUR = regex(wrapping.COLOUR.pattern.encode())
 
 # On a line that is no log line, any of these shows that kubectl output or a settings file is at hand.
 _DOCUMENT_SIGNS = (
@@ -59,8 +59,7 @@ TIMELESS = (Kind.LINK, Kind.CONTAINER_ENDED, Kind.IMAGE_NAMED)
 RECORDING = "Recording "  # How the kubelet starts to say that a condition of its node changed.
 
 
-@dataclass(frozen=True, eq=False)
-class Needle:
+class Needle(Struct, frozen=True, eq=False, dict=True):
     """What finding a literal means. The flags are its wordings', worked out once."""
 
     length: int

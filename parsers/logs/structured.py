@@ -2,37 +2,39 @@
 
 import re
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
+from msgspec import Struct
 
 from parsers.frames.common import Channel, Stamp
 from parsers.logs.envelopes import Entry, open_inner, speaker, unwrap
+from parsers.patterns import regex
 from parsers.values import stamps
 from parsers.values.fields import AROUND, OBJECT_KEYS, Fields, Role, as_text, is_logfmt_event, logfmt_pairs
 from parsers.values.fields import Record as Record
 from parsers.values.fields import decode_json as decode_json
 from parsers.values.quantities import integer
 
-_EXPORT_FIELD = re.compile(rb"([A-Z0-9_]+)(?:=([^\n]*)\n?|\n)")
-_VERBOSE_FIELD = re.compile(r"^ {4}([A-Z0-9_]+)=(.*(?:\n {5,}.*)*)", re.MULTILINE)
-_HOST_NAME = re.compile(r"(?!unknown$|null$|N/A$)[\w*<][\w.*<>-]*").fullmatch
-_SHIPPERS_POD = re.compile(
+_EXPORT_FIELD = regex(rb"([A-Z0-9_]+)(?:=([^\n]*)\n?|\n)")
+_VERBOSE_FIELD = regex(r"^ {4}([A-Z0-9_]+)=(.*(?:\n {5,}.*)*)", re.MULTILINE)
+_HOST_NAME = regex(r"(?!unknown$|null$|N/A$)[\w*<][\w.*<>-]*")
+_SHIPPERS_POD = regex(
     r"(?:filebeat|journalbeat|elastic-agent|fluent|promtail|alloy|vector|otel|opentelemetry|datadog|logstash)"
     r"[\w-]*-[a-z0-9]{5}$"
-).search
-_NODE_PROGRAM = re.compile(r"(?:.*/logs/)?(kern(?:el)?|kubelet|containerd|crio|k3s|rke2)(?:\.service)?").fullmatch
+)
+_NODE_PROGRAM = regex(r"(?:.*/logs/)?(kern(?:el)?|kubelet|containerd|crio|k3s|rke2)(?:\.service)?")
 _PORTAL_COLUMNS = ("TimeGenerated", "EventTime", "FirstSeen", "LastSeen")  # Azure writes these month first.
-_PORTAL_TIME = re.compile(r"(\d\d?)/(\d\d?)/(\d{4}),? ([\d:.]+)\s([AP]M)").fullmatch
-_LOGCLI_LINE = re.compile(r"(\d{4}-\S++) (\{[^}]*+\}) ++(.*)").match
+_PORTAL_TIME = regex(r"(\d\d?)/(\d\d?)/(\d{4}),? ([\d:.]+)\s([AP]M)")
+_LOGCLI_LINE = regex(r"(\d{4}-\S++) (\{[^}]*+\}) ++(.*)")
 _TIME_CHARS = 45
 _CUT_DEPTH = 6
-_OPENS_A_LOG_LINE = re.compile(
+_OPENS_A_LOG_LINE = regex(
     rb'"(?<![^\s,;:=\[|]")(?=[IWEF]\d{4} |time=[\\"]"|\w{3} [ \d]\d \d\d:[\d:.]+ |\d{4}-[\w:.+-]+ [a-zA-Z])'
-).search
-_QUOTED = re.compile(r'"((?:\\""(?!\s*(?:[,\]}]|\w+=|$))|[^"\\]++|\\.|"")*+)(")?').match
+)
+_QUOTED = regex(r'"((?:\\""(?!\s*(?:[,\]}]|\w+=|$))|[^"\\]++|\\.|"")*+)(")?')
 _PREFIX_CHARS = 1000
-_HAS_A_WRITER = re.compile(r"\w\]?: |\d\] | std(?:out|err) [FP] ").search
+_HAS_A_WRITER = regex(r"\w\]?: |\d\] | std(?:out|err) [FP] ")
 
 
 def record_stamp(value: Any) -> Stamp | None:
@@ -53,7 +55,7 @@ def field_stamp(fields: Fields, role: Role = Role.TIME) -> Stamp | None:
     """Return the time in the best field that holds a readable one with a year."""
     for _, _, path, value in fields.ranked(role):
         zone = "" if path.endswith("[Local Time]") else "Z"
-        if isinstance(value, str) and path.startswith(_PORTAL_COLUMNS) and (us := _PORTAL_TIME(value)):
+        if isinstance(value, str) and path.startswith(_PORTAL_COLUMNS) and (us := _PORTAL_TIME.fullmatch(value)):
             written = stamps.stamp(f"{us[3]}-{us[1]:0>2}-{us[2]:0>2} {us[4]} {us[5]}{zone}")
         else:
             written = record_stamp(value) if zone else stamps.stamp(str(value))
@@ -158,20 +160,22 @@ def _host_of(fields: Fields, in_line: str | None) -> str | None:
         # Graylog calls the host `source`, which to other stores is a file or a program.
         names += (each.value for each in fields.ranked(Role.LABEL) if each.path.rpartition(".")[2] == "source"
                   and isinstance(each.value, str) and re.search(r"-.*\d", each.value))  # fmt: skip
-    return next((name for name in names if name and _HOST_NAME(name) and not _SHIPPERS_POD(name)), None)
+    return next(
+        (name for name in names if name and _HOST_NAME.fullmatch(name) and not _SHIPPERS_POD.search(name)), None
+    )
 
 
 def _program_of(fields: Fields, in_line: str | None) -> str | None:
     if fields.text(Role.TRANSPORT) == "kernel":
         return "kernel"
     program = fields.text(Role.PROGRAM) or in_line
-    if not program and (named := next(filter(None, map(_NODE_PROGRAM, fields.texts(Role.LABEL))), None)):
+    if not program and (named := next(filter(None, map(_NODE_PROGRAM.fullmatch, fields.texts(Role.LABEL))), None)):
         program = "kernel" if named[1] == "kern" else named[1]
     if Role.CONTAINER not in fields:
         return program
     # On a node's own lines, a pod's name is the shipper's, or was parsed out of the message.
     is_nodes = program != in_line and (
-        _NODE_PROGRAM(program or "") or speaker(program, None, None) in (Channel.KERNEL, Channel.KUBELET)
+        _NODE_PROGRAM.fullmatch(program or "") or speaker(program, None, None) in (Channel.KERNEL, Channel.KUBELET)
     )
     return program if is_nodes else "container output"
 
@@ -224,7 +228,7 @@ def _behind_a_prefix(line: bytes) -> Record | None:
     prefix, start, rest = line.decode(errors="replace").strip().partition('{"')
     if (
         len(prefix) > _PREFIX_CHARS
-        or _HAS_A_WRITER(prefix)
+        or _HAS_A_WRITER.search(prefix)
         or not isinstance(record := decode_json(start + rest), dict)
     ):
         return None
@@ -238,10 +242,10 @@ def _behind_a_prefix(line: bytes) -> Record | None:
 
 def _in_quotes(line: bytes) -> Record | None:
     """Read a node's line that stands escaped in a format that is not known. As it stands, it would be misread."""
-    if not (start := _OPENS_A_LOG_LINE(line)):
+    if not (start := _OPENS_A_LOG_LINE.search(line)):
         return None
     prefix = line[: start.start()].decode(errors="replace")
-    if not (quoted := _QUOTED(line[start.start() :].decode(errors="replace").rstrip("\r"))):
+    if not (quoted := _QUOTED.match(line[start.start() :].decode(errors="replace").rstrip("\r"))):
         return None
     is_csv = '""' in quoted[1].replace('\\"', "") or '\\""' in quoted[1]
     text = quoted[1].replace('""', '"') if is_csv else decode_json(f'"{quoted[1]}"')
@@ -277,12 +281,12 @@ def _logfmt_event(data: bytes) -> Record | None:
     """Read an event as Alloy writes it, alone or behind logcli's time and labels."""
     line = data.decode(errors="replace").strip()
     record = {"line": line}
-    if found := _LOGCLI_LINE(line):
+    if found := _LOGCLI_LINE.match(line):
         record = dict(zip(("timestamp", "labels", "line"), found.groups(), strict=True))
     return record if is_logfmt_event(record["line"]) or record["line"].startswith('{"') else None
 
 
-class Framing(NamedTuple):
+class Framing(Struct, frozen=True):
     """How records that span lines are told apart: each starts on a line that holds `marker`."""
 
     sign: re.Pattern[bytes]
@@ -291,12 +295,12 @@ class Framing(NamedTuple):
 
 
 _FRAMINGS = (
-    Framing(re.compile(rb"^__CURSOR=s=", re.MULTILINE), b"__CURSOR=s=", _export),
-    Framing(re.compile(rb" \[s=[0-9a-f]{32};i="), b" [s=", _verbose),
-    Framing(re.compile(rb'^\s"__(?:CURSOR|REALTIME_TIMESTAMP)" : ', re.MULTILINE), b"\n{", _json),
+    Framing(regex(rb"^__CURSOR=s=", re.MULTILINE), b"__CURSOR=s=", _export),
+    Framing(regex(rb" \[s=[0-9a-f]{32};i="), b" [s=", _verbose),
+    Framing(regex(rb'^\s"__(?:CURSOR|REALTIME_TIMESTAMP)" : ', re.MULTILINE), b"\n{", _json),
 )
 _EVENT_LINES = Framing(
-    re.compile(rb'^(?:\d{4}-\S++ \{[^}\n]*+\} ++)?(?:name=\S++ kind=\w++ |(?<= )\{"[^\n]*"reason":)', re.MULTILINE),
+    regex(rb'^(?:\d{4}-\S++ \{[^}\n]*+\} ++)?(?:name=\S++ kind=\w++ |(?<= )\{"[^\n]*"reason":)', re.MULTILINE),
     b"\n",
     _logfmt_event,
 )

@@ -4,7 +4,6 @@ All three write each series as an object that starts with its `metric`. Cutting 
 little memory, and also one that is cut short, indented, or several answers in a row.
 """
 
-import re
 from collections.abc import Iterator
 
 import msgspec
@@ -17,14 +16,15 @@ from parsers.frames.common import Origin
 from parsers.metrics.collector import Collector
 from parsers.metrics.forms import SERIES_START
 from parsers.metrics.labels import as_cited
+from parsers.patterns import regex
 
 _BATCH_BYTES = 8 << 20
 _STRING = rb'"(?:[^"\\]++|\\.)*+"'
-_LABELS = re.compile(rb'\{(?:[^"}]++|' + _STRING + rb")*+\}")
-_VALUES = re.compile(rb'\s*,\s*"values?"\s*:\s*(?=\[)')
-_WARNINGS = re.compile(rb'"warnings"\s*:\s*\[\s*(' + _STRING + rb")")
-_ERROR = re.compile(rb'"error"\s*:\s*(' + _STRING + rb")")
-_PARTIAL = re.compile(rb'"isPartial"\s*:\s*true')
+_LABELS = regex(rb'\{(?:[^"}]++|' + _STRING + rb")*+\}")
+_VALUES = regex(rb'\s*,\s*"values?"\s*:\s*(?=\[)')
+_WARNINGS = regex(rb'"warnings"\s*:\s*\[\s*(' + _STRING + rb")")
+_ERROR = regex(rb'"error"\s*:\s*(' + _STRING + rb")")
+_PARTIAL = regex(rb'"isPartial"\s*:\s*true')
 # `[[1,"2"],[3,"4"]]` becomes the CSV rows `1,2` and `,3,4`, and the series' key goes before the first.
 _TO_ROWS = bytes.maketrans(b"]", b"\n")
 _NOT_IN_ROWS = b'[" \t\r\n'

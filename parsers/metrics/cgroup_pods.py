@@ -1,6 +1,5 @@
 """The pods that only cAdvisor's labels show: those that are gone, or of which a kernel's report gives just the IDs."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -9,10 +8,11 @@ from parsers.frames.kernel import Victim
 from parsers.frames.objects import Container, Pod
 from parsers.frames.samples import Cgroup, Series
 from parsers.frames.tables import Frames
+from parsers.patterns import regex
 
-_CONTAINER_ID = re.compile("[0-9a-f]{64}")
+_CONTAINER_ID = regex("[0-9a-f]{64}")
 # A Deployment's and a CronJob's pods show their owner in their names. These do so only beside a known workload.
-_SUFFIXES = {"StatefulSet": re.compile(r"\d+"), "DaemonSet": re.compile("[bcdfghjklmnpqrstvwxz2456789]{5}")}
+_SUFFIXES = {"StatefulSet": regex(r"\d+"), "DaemonSet": regex("[bcdfghjklmnpqrstvwxz2456789]{5}")}
 
 
 def _owner(series: Series, workloads: set[tuple[str | None, str | None]]) -> str | None:

@@ -1,7 +1,8 @@
 """Tell saved metrics by their first bytes. Every input passes here, so this imports no Polars."""
 
-import re
 from enum import StrEnum
+
+from parsers.patterns import regex
 
 
 class Form(StrEnum):
@@ -12,22 +13,22 @@ class Form(StrEnum):
 
 # Chat quotes, and the file name and line number that grep puts first.
 LINE_FRAME = r"[ \t>]*+(?:[\w./-]{1,200}\.\w+:)?(?:\d+:)?"
-SERIES_START = re.compile(rb'\{\s*"metric"\s*:\s*\{')
-_ENVELOPE = re.compile(
+SERIES_START = regex(rb'\{\s*"metric"\s*:\s*\{')
+_ENVELOPE = regex(
     rb'\s*\{\s*"status"\s*:\s*"(?:error"\s*,\s*"errorType"|success"[^\[]{0,200}"resultType"\s*:\s*"(?:matrix|vector)")'
 )
 # With its keys sorted, an answer starts with its series too.
-_BARE_SERIES = re.compile(rb'\s*(?:\{\s*"data"\s*:\s*)?(?:\{\s*"result"\s*:\s*)?\[?\s*' + SERIES_START.pattern)
-_VALUES_FIRST = re.compile(rb'[^\[]{0,200}"result"\s*:\s*\[\s*\{\s*"values?"\s*:\s*\[[\s\[]*\d{10}[\d.]*\s*,\s*"')
-_VALUES = re.compile(rb'\}\s*,\s*"(?:values?|timestamps)"\s*:\s*\[')
+_BARE_SERIES = regex(rb'\s*(?:\{\s*"data"\s*:\s*)?(?:\{\s*"result"\s*:\s*)?\[?\s*' + SERIES_START.pattern)
+_VALUES_FIRST = regex(rb'[^\[]{0,200}"result"\s*:\s*\[\s*\{\s*"values?"\s*:\s*\[[\s\[]*\d{10}[\d.]*\s*,\s*"')
+_VALUES = regex(rb'\}\s*,\s*"(?:values?|timestamps)"\s*:\s*\[')
 # A paste may start with the command that gave the answer.
-_PASTED_ANSWER = re.compile(rb"(?:[^\n]{0,1000}\n){1,8}?" + _ENVELOPE.pattern)
-_WHOLE_TEXT = re.compile(rb'\s*(?:# (?:HELP|TYPE) [a-zA-Z_:][\w:]* |\{__name__="|[\w:]*\{\w+=".*"\} =>)')
-_SAMPLE_LINE = re.compile(
+_PASTED_ANSWER = regex(rb"(?:[^\n]{0,1000}\n){1,8}?" + _ENVELOPE.pattern)
+_WHOLE_TEXT = regex(rb'\s*(?:# (?:HELP|TYPE) [a-zA-Z_:][\w:]* |\{__name__="|[\w:]*\{\w+=".*"\} =>)')
+_SAMPLE_LINE = regex(
     rb"(?m)^" + LINE_FRAME.encode() + rb'(?:kube|container|machine|node)_\w+\{\w+="[^\n]{0,4000}",?\}[ \t]+(?:=>|[\dN])'
 )
 # Grafana writes a time column and one for each series, and no text column as a log store's export has.
-GRAFANA = re.compile(
+GRAFANA = regex(
     rb'(?:[^\n]{0,200}\n){0,4}?(?P<header>"? ?(?i:time) ?"?(?P<separator>[,;\t])[^\n]++)\n'
     rb'(?="?\d[\d:./ TZAPM+-]{8,32}+"?'
     rb'(?:(?P=separator) ?"?(?:-?\d[\d., eE+-]{0,30}?(?:[A-Za-z]{1,5}|%)?'

@@ -11,6 +11,7 @@ from parsers.frames.samples import Metric, Series
 from parsers.metrics.collector import Collector
 from parsers.metrics.forms import GRAFANA
 from parsers.metrics.labels import labels_in
+from parsers.patterns import regex
 from parsers.values import stamps
 
 _SCALES = {
@@ -21,9 +22,7 @@ _SCALES = {
 _CELL = r"^(?<number>-?[0-9][0-9., ]*(?:[eE][+-]?[0-9]+)?) ?(?<unit>.*)$"
 _GROUPED = r"^[0-9]{1,3}(?:[.,][0-9]{3}){2,}$"
 # A memory panel draws these beside the use.
-_NOT_USE = re.compile(
-    r"(?i)(?:^|[^\w.-])(?:limits?|requests?|requested|quota|capacity|total|swap)(?![\w.-])| \(?cache\b"
-)
+_NOT_USE = regex(r"(?i)(?:^|[^\w.-])(?:limits?|requests?|requested|quota|capacity|total|swap)(?![\w.-])| \(?cache\b")
 
 
 def _series(collector: Collector, legend: str, column: int) -> Series | None:

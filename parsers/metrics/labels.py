@@ -1,10 +1,10 @@
 """A series' labels to its record, whichever way the installation relabelled them."""
 
-import re
 from collections.abc import Mapping
 
 from parsers.frames.common import Origin
 from parsers.frames.samples import Cgroup, Metric, Series
+from parsers.patterns import regex
 from parsers.values.cgroups import place
 
 Labels = Mapping[str, str]
@@ -14,12 +14,12 @@ _INIT = "kube_pod_init_container_"
 _OF_CGROUPS = frozenset({Metric.WORKING_SET, Metric.RSS, Metric.CGROUP_LIMIT, Metric.CGROUP_STARTED})
 _BY_RESOURCE = frozenset({Metric.LIMIT, Metric.REQUEST, Metric.NODE_CAPACITY, Metric.NODE_ALLOCATABLE})
 _NODE_LABELS = ("node", "kubernetes_io_hostname", "kubernetes_node", "node_name", "nodename")
-_CONTAINER_ID = re.compile(r"(?:[\w-]+://)?([0-9a-f]{64})")
-_UNIT = re.compile(r"/system\.slice/([^/]+\.service)")
-_PORT = re.compile(r":\d+$")
+_CONTAINER_ID = regex(r"(?:[\w-]+://)?([0-9a-f]{64})")
+_UNIT = regex(r"/system\.slice/([^/]+\.service)")
+_PORT = regex(r":\d+$")
 _PAIR = r'"?([a-zA-Z_][\w.]*)"? ?= ?"((?:[^"\\]|\\.)*+)"'
-_WRITTEN = re.compile(rf"([a-zA-Z_:][\w:]*)? ?\{{ ?((?:{_PAIR},? ?)*+)\}}")
-_PAIRS = re.compile(_PAIR)
+_WRITTEN = regex(rf"([a-zA-Z_:][\w:]*)? ?\{{ ?((?:{_PAIR},? ?)*+)\}}")
+_PAIRS = regex(_PAIR)
 # Every label that is read. A collected bundle keeps no other.
 READ_LABELS = frozenset({
     "__name__", "id", "name", "image", "image_spec", "uid", "container_id", "instance", "internal_ip", "resource",

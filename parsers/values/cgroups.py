@@ -1,20 +1,23 @@
 """What a cgroup path says of its pod and container."""
 
-import re
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from msgspec import Struct
+
+from parsers.patterns import regex
 
 Level = Literal["container", "pod", "qos", "kubepods", "other"]
 
-_POD = re.compile(r"pod([0-9a-f]{8}(?:[-_][0-9a-f]{4}){3}[-_][0-9a-f]{12}|[0-9a-f]{32})(?![0-9a-z])")
-_MASKED_POD = re.compile(r"(?:(?<=kubepods[/-])|(?<=burstable[/-])|(?<=besteffort[/-]))pod[\w<>*-]+()")
-_CONTAINER = re.compile(r"(conmon-)?([0-9a-f]{64})")
-_ROOT = re.compile(r"[/-]kubepods(?:\.slice)?$")
-_QOS = re.compile(r"kubepods[/-](?:burstable|besteffort)(?:\.slice)?$")
+_POD = regex(r"pod([0-9a-f]{8}(?:[-_][0-9a-f]{4}){3}[-_][0-9a-f]{12}|[0-9a-f]{32})(?![0-9a-z])")
+_MASKED_POD = regex(r"(?:(?<=kubepods[/-])|(?<=burstable[/-])|(?<=besteffort[/-]))pod[\w<>*-]+()")
+_CONTAINER = regex(r"(conmon-)?([0-9a-f]{64})")
+_ROOT = regex(r"[/-]kubepods(?:\.slice)?$")
+_QOS = regex(r"kubepods[/-](?:burstable|besteffort)(?:\.slice)?$")
 
 
-class Place(NamedTuple):
+class Place(Struct, frozen=True):
     level: Level | None  # None where the path is cut too short to tell.
     pod_uid: str | None = None
     container_id: str | None = None

@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from parsers.patterns import regex
+
 Record = dict[str, Any]
 OBJECT_KEYS = frozenset({"involvedObject", "regarding", "auditID", "protoPayload", "apiVersion"})
 AROUND = "~around"  # The key under which a row carries the labels of its stream or batch.
@@ -94,11 +96,11 @@ _SHARED = frozenset(
 _OF_AN_EVENTS_OBJECT = frozenset({Role.KIND, Role.NAME, Role.UID, Role.FIELD_PATH})
 _PART_OF_KEY, _LAST_RESORT, _FROM_AROUND = 100, 200, 400  # Added to a field's rank.
 _DEPTH = 8
-_WORD = re.compile(r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z][a-z\d]*|\d+").findall
-_SUFFIX = re.compile(r" ?[\[(][\w ]+[\])]$|\.keyword$|_[sdt]$")  # A zone, or a store's mark of the type.
-_PAIR = re.compile(r'([\w.]+)=(?:("(?:[^"\\]|\\.)*+")|([^\s,}]*))').findall
-_LOGFMT_EVENT = re.compile(r"(?:(?!kind=)\w++=\S*+ ++)*+kind=\w++ (?:(?!reason=)\w++=\S*+ ++)*+reason=").match
-_LABEL_SET = re.compile(r'\{(?:[\w.]++="[^"]*+",? ?)++\}').fullmatch
+_WORD = regex(r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z][a-z\d]*|\d+")
+_SUFFIX = regex(r" ?[\[(][\w ]+[\])]$|\.keyword$|_[sdt]$")  # A zone, or a store's mark of the type.
+_PAIR = regex(r'([\w.]+)=(?:("(?:[^"\\]|\\.)*+")|([^\s,}]*))')
+_LOGFMT_EVENT = regex(r"(?:(?!kind=)\w++=\S*+ ++)*+kind=\w++ (?:(?!reason=)\w++=\S*+ ++)*+reason=")
+_LABEL_SET = regex(r'\{(?:[\w.]++="[^"]*+",? ?)++\}')
 _TYPED = frozenset({"stringValue", "intValue", "doubleValue", "boolValue", "kvlistValue", "arrayValue", "values"})
 _TYPED |= {"f", "v", "VarCharValue", "Data"}  # BigQuery and Athena.
 _TAG_LISTS = frozenset({"tags", "ddtags", "Tags"})
@@ -117,11 +119,11 @@ def decode_json(data: bytes | str) -> Any:
 
 
 def is_logfmt_event(text: str) -> bool:
-    return " reason=" in text and bool(_LOGFMT_EVENT(text))
+    return " reason=" in text and bool(_LOGFMT_EVENT.match(text))
 
 
 def logfmt_pairs(text: str) -> Record:
-    return {key: (decode_json(quoted) or quoted[1:-1]) if quoted else bare for key, quoted, bare in _PAIR(text)}
+    return {key: (decode_json(quoted) or quoted[1:-1]) if quoted else bare for key, quoted, bare in _PAIR.findall(text)}
 
 
 def _as_pairs(items: list[Any]) -> Record | None:
@@ -150,7 +152,7 @@ def opened(value: Any) -> Any:
     if isinstance(value, str):
         if value[:1] == "{" and isinstance(inner := decode_json(value), dict):
             return inner
-        if is_logfmt_event(value) or (value[:1] == "{" and _LABEL_SET(value)):
+        if is_logfmt_event(value) or (value[:1] == "{" and _LABEL_SET.fullmatch(value)):
             return logfmt_pairs(value)
     return value
 
@@ -158,7 +160,7 @@ def opened(value: Any) -> Any:
 @lru_cache(maxsize=4096)
 def _role_of(path: str) -> tuple[Role, int]:
     """Return what the field at a dotted path holds, and its rank among the fields that hold the same."""
-    keys = [[word.lower() for word in _WORD(key)] for key in re.split("[./]", _SUFFIX.sub("", path))]
+    keys = [[word.lower() for word in _WORD.findall(key)] for key in re.split("[./]", _SUFFIX.sub("", path))]
     words = [word for key in keys for word in key]
     if "involvedObject" in path:
         return Role.OBJECT, 0

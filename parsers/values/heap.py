@@ -1,21 +1,21 @@
 """A runtime's heap ceiling, from a container's arguments and environment. Nothing else of them is kept."""
 
-import re
 from collections.abc import Iterable, Mapping
 
 from parsers.frames.objects import Heap
+from parsers.patterns import regex
 from parsers.values.quantities import LARGEST
 
 _MIB = 1 << 20
-_XMX = re.compile(r"(?<![\w-])(?:-Xmx|-XX:MaxHeapSize=)(\d{1,15})([kKmMgGtT]?)(?![\w.])")
-_RAM_PERCENTAGE = re.compile(r"(?<![\w-])-XX:MaxRAMPercentage=(\d{1,3}(?:\.\d{1,6})?)(?![\w.])")
-_OLD_SPACE = re.compile(r"(?<![\w-])--max[-_]old[-_]space[-_]size[= ](\d{1,9})(?![\w.])")
-_GO_LIMIT = re.compile(r"(\d{1,18})(?:([KMGT])iB|B)?")
-_HEX = re.compile(r"(?:0[xX])?([0-9a-fA-F]{1,15})")
+_XMX = regex(r"(?<![\w-])(?:-Xmx|-XX:MaxHeapSize=)(\d{1,15})([kKmMgGtT]?)(?![\w.])")
+_RAM_PERCENTAGE = regex(r"(?<![\w-])-XX:MaxRAMPercentage=(\d{1,3}(?:\.\d{1,6})?)(?![\w.])")
+_OLD_SPACE = regex(r"(?<![\w-])--max[-_]old[-_]space[-_]size[= ](\d{1,9})(?![\w.])")
+_GO_LIMIT = regex(r"(\d{1,18})(?:([KMGT])iB|B)?")
+_HEX = regex(r"(?:0[xX])?([0-9a-fA-F]{1,15})")
 # The JVM reads these itself, before its command line. Start scripts put the usual others on that line.
 _JVM_EARLY = ("JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS")
 _JVM_LATE = "_JAVA_OPTIONS"
-_JVM_SCRIPTS = re.compile(r"(?:\w+_)?(?:(?:JAVA|JVM|HEAP|CATALINA)_(?:\w+_)?(?:OPTS|OPTIONS|ARGS|FLAGS))(?:_APPEND)?")
+_JVM_SCRIPTS = regex(r"(?:\w+_)?(?:(?:JAVA|JVM|HEAP|CATALINA)_(?:\w+_)?(?:OPTS|OPTIONS|ARGS|FLAGS))(?:_APPEND)?")
 
 
 def _bytes(number: str, letter: str | None) -> int | None:

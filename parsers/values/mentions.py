@@ -2,9 +2,9 @@
 
 import re
 import unicodedata
-from functools import cache
 
 from parsers.frames.node_logs import Topic
+from parsers.patterns import regex
 
 # Every mention, and every status that another program may quote, holds one of these in some case.
 NEEDLES = (
@@ -70,22 +70,19 @@ _NEEDS = {
     r"|ImageDelete|(?i:kubelet|prune)",
 }
 # Commands, queries, alert rules and a probe's output hold the words without saying that anything happened.
-_NO_STATEMENT = (
+_NO_STATEMENT = regex(
     r"""\b(?:[ez]?grep|awk|sed|jq|findstr|Select-String) +[-'"\w]|--field-selector|\{\{|[=!][=~] *\\?['"]|\bdry.run\b"""
     r"|^\W*(?:alert|expr|record|summary|description|runbook_url):|^# (?:HELP|TYPE) |[Pp]robe failed"
     r"""|\w\{[^}]*reason="\w+"[^}]*\}(?! +[1-9])"""
 )
-_DENIED_BEFORE = (
+_DENIED_BEFORE = regex(
     r"(?i)(?:(?<![\w.-])(?:no|not|never|without|0|zero|if|whether|avoid|prevent|cannot|error when|skipping)|n't"
     r"|\b(?:will|would|may|might|can|could|should|to) (?:be|get)) (?:[a-z()]+ ){0,3}\W?$"
 )
-_NAMED = r"""(?i)(?:name|container|pod|namespace)(?:=\\*"?|\\*": ?\\*")$"""
-_DENIED_AFTER = r"""(?i)\\*["']?(?: pods?)? ?[:=] ?\\*["']?(?:false|0|null|none)\b| (?:(?:is )?(?:en|dis)abled|0 pod)"""
-
-
-@cache
-def _compiled(pattern: str, flags: int = 0) -> re.Pattern[str]:
-    return re.compile(pattern, flags)
+_NAMED = regex(r"""(?i)(?:name|container|pod|namespace)(?:=\\*"?|\\*": ?\\*")$""")
+_DENIED_AFTER = regex(
+    r"""(?i)\\*["']?(?: pods?)? ?[:=] ?\\*["']?(?:false|0|null|none)\b| (?:(?:is )?(?:en|dis)abled|0 pod)"""
+)
 
 
 def narrow(text: str) -> str:
@@ -98,14 +95,14 @@ def may_mention(line: str) -> bool:
 
 
 def is_statement(line: str) -> bool:
-    return not _compiled(_NO_STATEMENT).search(line)
+    return not _NO_STATEMENT.search(line)
 
 
 def is_denied(line: str, start: int, end: int) -> bool:
     """Return whether the words around a span say that it did not happen, or only might."""
-    before = _compiled(_DENIED_BEFORE).search(line, max(0, start - 60), start)
-    is_a_name = line[start:end].islower() and _compiled(_NAMED).search(line, max(0, start - 20), start)
-    return bool(before or is_a_name or _compiled(_DENIED_AFTER).match(line, end))
+    before = _DENIED_BEFORE.search(line, max(0, start - 60), start)
+    is_a_name = line[start:end].islower() and _NAMED.search(line, max(0, start - 20), start)
+    return bool(before or is_a_name or _DENIED_AFTER.match(line, end))
 
 
 def _quote(line: str, start: int, end: int) -> str:
@@ -131,8 +128,8 @@ def mention_in(line: str, at: int = 0) -> tuple[Topic, str] | None:
     if not may_mention(line):
         return None
     for topic, phrase in _PHRASES:
-        for found in _compiled(phrase, re.IGNORECASE).finditer(line):
-            if is_denied(line, *found.span()) or not _compiled(_NEEDS.get(topic, "")).search(line):
+        for found in re.finditer(phrase, line, re.IGNORECASE):
+            if is_denied(line, *found.span()) or not re.search(_NEEDS.get(topic, ""), line):
                 continue
             return (
                 (topic, _quote(written if len(written) == len(line) else line, *found.span()))

@@ -1,21 +1,20 @@
 """Kubernetes quantities and Go durations."""
 
-import re
 from fractions import Fraction
 from functools import lru_cache
 from math import ceil
 
+from parsers.patterns import regex
+
 QUANTITY = r"\d+(?:\.\d+)?(?:[KMGTPE]i|[eE]\d+|[kMGTPEm])?"
 LARGEST = 2**63 - 1
 
-_QUANTITY = re.compile(
-    r"\+?([0-9]{1,24}(?:\.[0-9]{0,24})?|\.[0-9]{1,24})(?:[eE]([+-]?[0-9]{1,2})|([KMGTPE]i|[numkMGTPE]))?"
-)
+_QUANTITY = regex(r"\+?([0-9]{1,24}(?:\.[0-9]{0,24})?|\.[0-9]{1,24})(?:[eE]([+-]?[0-9]{1,2})|([KMGTPE]i|[numkMGTPE]))?")
 _SCALES = {
     **{f"{letter}i": Fraction(1024**power) for power, letter in enumerate("KMGTPE", 1)},
     **{letter: Fraction(1000) ** power for power, letter in enumerate("num kMGTPE", -3)},
 }
-_DURATION = re.compile(r"([0-9]{1,12}(?:\.[0-9]{1,12})?)(ms|us|µs|ns|[ydhms])")
+_DURATION = regex(r"([0-9]{1,12}(?:\.[0-9]{1,12})?)(ms|us|µs|ns|[ydhms])")
 _SECONDS = {"y": 31_536_000, "d": 86_400, "h": 3600, "m": 60, "s": 1, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9}
 
 

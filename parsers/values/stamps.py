@@ -5,6 +5,7 @@ from datetime import UTC, date, datetime
 from functools import cache, lru_cache
 
 from parsers.frames.common import YEARLESS, Stamp
+from parsers.patterns import regex
 from parsers.values.quantities import duration_s
 
 SECOND_US = 1_000_000
@@ -40,17 +41,12 @@ SYSLOG = rf"{_MONTH} +\d\d? +{_CLOCK}"
 
 _PARTS = r"(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d{1,9}))?)?(?: (?P<half>[AP]M))?"
 _FORMS = (
-    rf"(?P<year>\d{{4}})[-/](?P<month>\d\d)[-/](?P<day>\d\d)[T ]{_PARTS}(?P<zone>{_ZONE})?",
-    rf"^(?P<month>\d\d)(?P<day>\d\d) {_PARTS}$",
-    rf"(?P<day>\d\d?) (?P<month>{_MONTH}) (?P<year>\d{{4}}),? {_PARTS}(?P<zone>{_ZONE})?",
-    rf"(?P<month>{_MONTH}) (?P<day>\d\d?), (?P<year>\d{{4}}) @ {_PARTS}",
-    rf"(?P<month>{_MONTH}) *(?P<day>\d\d?) +{_PARTS}(?P<zone>{_ZONE})?(?: (?P<year>\d{{4}}))?",
+    regex(rf"(?P<year>\d{{4}})[-/](?P<month>\d\d)[-/](?P<day>\d\d)[T ]{_PARTS}(?P<zone>{_ZONE})?"),
+    regex(rf"^(?P<month>\d\d)(?P<day>\d\d) {_PARTS}$"),
+    regex(rf"(?P<day>\d\d?) (?P<month>{_MONTH}) (?P<year>\d{{4}}),? {_PARTS}(?P<zone>{_ZONE})?"),
+    regex(rf"(?P<month>{_MONTH}) (?P<day>\d\d?), (?P<year>\d{{4}}) @ {_PARTS}"),
+    regex(rf"(?P<month>{_MONTH}) *(?P<day>\d\d?) +{_PARTS}(?P<zone>{_ZONE})?(?: (?P<year>\d{{4}}))?"),
 )
-
-
-@cache
-def _form(index: int) -> re.Pattern[str]:
-    return re.compile(_FORMS[index])
 
 
 @cache
@@ -89,8 +85,8 @@ def stamp(text: str) -> Stamp | None:
     >>> stamp("12月 18 20:56:44").has_year, stamp("0001-01-01T00:00:00Z")
     (False, None)
     """
-    for index in range(len(_FORMS)):
-        if found := _form(index).search(text, 0, 80):
+    for form in _FORMS:
+        if found := form.search(text, 0, 80):
             break
     else:
         return None

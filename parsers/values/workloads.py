@@ -1,13 +1,13 @@
 """What the names that controllers generate say of their owners."""
 
-import re
+from parsers.patterns import regex
 
 # Controllers build names from this alphabet, which has no vowels.
 RANDOM = "[bcdfghjklmnpqrstvwxz2456789]"  # The alphabet of generated names.
-_REPLICA_SET = re.compile(rf"(.+)-{RANDOM}{{6,10}}")
-_SCHEDULED_JOB = re.compile(r"(.+)-(?:[23]\d{7}|1\d{9})")  # Minutes since 1970, or through 1.20 seconds.
-_GENERATED = re.compile(rf"(.+)-{RANDOM}{{5}}")
-_TEMPLATE_HASH = re.compile(rf"(.+)-{RANDOM}{{8,10}}")
+_REPLICA_SET = regex(rf"(.+)-{RANDOM}{{6,10}}")
+_SCHEDULED_JOB = regex(r"(.+)-(?:[23]\d{7}|1\d{9})")  # Minutes since 1970, or through 1.20 seconds.
+_GENERATED = regex(rf"(.+)-{RANDOM}{{5}}")
+_TEMPLATE_HASH = regex(rf"(.+)-{RANDOM}{{8,10}}")
 
 
 def top_owner(owner: str) -> str:

@@ -4,13 +4,14 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 
+from parsers.patterns import regex
 from parsers.values.mentions import PLAINLY, mention_in
 from parsers.wordings.events import REFUSED_IMAGE, notice_wording
 from parsers.wordings.wording import Wording, known_pairs, unescape
 
 GAP = "…"
 
-_WILDCARD = re.compile(r"(?<![\\>])\.(?:\{\d+,\d+\}|\*)\??")
+_WILDCARD = regex(r"(?<![\\>])\.(?:\{\d+,\d+\}|\*)\??")
 
 
 def escape(text: str) -> str:

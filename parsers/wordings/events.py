@@ -5,11 +5,12 @@ from functools import lru_cache
 
 from parsers.frames.common import Kind
 from parsers.frames.node_logs import Controller, Reason, Use
+from parsers.patterns import regex
 from parsers.values.quantities import LARGEST, QUANTITY, quantity
 from parsers.wordings.kernel import KILL_LINE
 from parsers.wordings.wording import NAME, POD_REFERENCE, UID, Fields, Wording, sets
 
-_USE = re.compile(
+_USE = regex(
     rf"(Container|Pod) (\S+) was using ({QUANTITY}), (?:which exceeds its request of|request is) ({QUANTITY})(?:\."
     r"(?!\d)|,)"
 )
@@ -25,7 +26,7 @@ _CONDITIONS = {
 }
 _RENAMED_IN_KARPENTER_1 = {"Expiration": "Expired", "Drift": "Drifted", "Emptiness": "Empty"}
 _RESIZE_REASONS = ("ResizeDeferred", "ResizeInfeasible", "Deferred", "Infeasible")  # An event's, and a condition's.
-REFUSED_IMAGE = re.compile(r"(?:unable to delete |sha256:|referenced image )([0-9a-f]{12})")
+REFUSED_IMAGE = regex(r"(?:unable to delete |sha256:|referenced image )([0-9a-f]{12})")
 RESOURCE = r"(?P<resource>memory|ephemeral-storage|inodes|pids|(?:node|image|container)fs(?:Inodes)?|allocatable\w+)\b"
 
 

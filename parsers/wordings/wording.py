@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
 from typing import Any
 
 from parsers.frames.common import Channel, Kind, PodName
 from parsers.frames.kernel import Figure
 from parsers.frames.messages import RECORDS
+from parsers.patterns import regex
 from parsers.values.quantities import integer, quantity
 
 Fields = dict[str, Any]
@@ -17,16 +17,16 @@ NAME = r"[A-Za-z0-9][A-Za-z0-9.-]{0,252}"
 POD_REFERENCE = rf"{NAME}_{NAME}\([\w.*-]*\)|{NAME}/{NAME}"
 ID = r"[0-9a-f]{12,64}"
 
-_POD = re.compile(rf"(?<![\w./-])(?:({NAME})_({NAME})\(([\w.*-]*)\)|({NAME})/({NAME}))")
-_UID = re.compile(UID)
-_CONTAINER_ID = re.compile(rf"(?:^|[/:])({ID})")
-_FIGURE = re.compile(r"([a-z_]+):(\d{1,15})(?=KB|\s|$)")
+_POD = regex(rf"(?<![\w./-])(?:({NAME})_({NAME})\(([\w.*-]*)\)|({NAME})/({NAME}))")
+_UID = regex(UID)
+_CONTAINER_ID = regex(rf"(?:^|[/:])({ID})")
+_FIGURE = regex(r"([a-z_]+):(\d{1,15})(?=KB|\s|$)")
 _KEPT_FIGURES = frozenset({
     "cache", "rss", "shmem", "active_anon", "inactive_anon", "active_file", "inactive_file",
     "slab_reclaimable", "slab_unreclaimable", "pagetables",
 })  # fmt: skip
-_KEY = re.compile(r' (\w+)=("(?:[^"\\]|\\.)*"?|\[[^\]]*\]?|&?\{[^}]*\}?|[^\s"`]*)')
-_ESCAPE = re.compile(r'\\(["\\])')
+_KEY = regex(r' (\w+)=("(?:[^"\\]|\\.)*"?|\[[^\]]*\]?|&?\{[^}]*\}?|[^\s"`]*)')
+_ESCAPE = regex(r'\\(["\\])')
 _NEVER_WRAPPED = (
     Kind.OOM_FIGURES,
     Kind.OOM_CPU,
@@ -158,10 +158,7 @@ class Wording:
         self.kind, self.needle, self.pattern, self.sample = kind, needle, pattern, sample
         self.gives, self.keyed, self.repeats, self.finish = gives or {}, keyed, repeats or per_process, finish
         self.per_process, self.may_wrap, self.channel = per_process, kind not in _NEVER_WRAPPED, Channel.EVENT
-
-    @cached_property
-    def regex(self) -> re.Pattern[str]:
-        return re.compile(self.pattern)
+        self.regex = regex(pattern)
 
     def fields_of(self, captures: Iterable[tuple[str, str | None]]) -> Fields:
         fields: Fields = {"kind": self.kind}

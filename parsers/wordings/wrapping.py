@@ -1,9 +1,9 @@
 """Bridge the text as it was written and the text as it was read: wrapped lines, escapes and colours."""
 
-import re
 from collections.abc import Callable, Sequence
 from itertools import product
 
+from parsers.patterns import regex
 from parsers.wordings.wording import Fields
 
 EXCERPT_CHARS = 700
@@ -11,8 +11,8 @@ WRAPPED_LINES = 4
 
 Reading = tuple[Fields, str]
 
-_REST_OF_A_NUMBER = re.compile(r"\d+(?:$|kB|[,)\"]| \w+=| bytes)")
-COLOUR = re.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]")
+_REST_OF_A_NUMBER = regex(r"\d+(?:$|kB|[,)\"]| \w+=| bytes)")
+COLOUR = regex(r"\x1b\[[0-9;?]{0,40}[A-Za-z]")
 
 
 def read_wrapped(read: Callable[[str], Reading | None], first: str, following: Sequence[str]) -> Reading | None:

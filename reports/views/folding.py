@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from datetime import datetime
 from itertools import pairwise
 from statistics import median
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from reports.causes import Cause, FindingKind
 from reports.document import Finding, Outcome
@@ -13,7 +14,7 @@ from reports.parts import Detail
 from reports.spelling import KIND_NAMES, cause_name, count, duration, image_name, listed, owner, size, span, when
 
 
-class Fold(NamedTuple):
+class Fold(Struct, frozen=True):
     """Findings of one workload, container and cause. `example` is the best evidenced."""
 
     example: Finding

@@ -1,7 +1,8 @@
 """What every format tells, one at a time: a problem with the findings that prove it."""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from reports.document import Finding, Incident, Report, Step
 from reports.parts import Missing
@@ -14,7 +15,7 @@ _LEAST_DIGITS = 6
 _MOST_ACTIONS = 3
 
 
-class Topic(NamedTuple):
+class Topic(Struct, frozen=True):
     """`findings` are those of the problem's that the filters kept. `short_id` is what `--id` takes, if anything."""
 
     number: int
