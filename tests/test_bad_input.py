@@ -6,12 +6,13 @@ import json
 import re
 import tarfile
 import zipfile
+import zlib
 
 import pytest
 from fuzz import fuzz
 from support import DEMO, analyze, run, verdicts
 
-from parsers.files import limits
+from parsers.files import limits, streams
 
 KUBELET = (DEMO / "kubelet.log").read_bytes()
 UNRECOGNISED = {
@@ -85,6 +86,23 @@ def test_a_cut_file_gives_what_it_held(pack, tmp_path):
     report = analyze(path)
     assert verdicts(report) == verdicts(analyze(DEMO / "kubelet.log"))
     assert any("is cut short" in note for note in report["notes"])
+
+
+@pytest.mark.parametrize("lost", [4, 9, 200, 1500])
+def test_a_cut_gzip_gives_its_very_last_lines(lost):
+    packed = gzip.compress(KUBELET * 9)[:-lost]
+    stream = streams.decompressed(streams.Stream(io.BytesIO(packed).read))
+    assert b"".join(stream.blocks()) == zlib.decompressobj(31).decompress(packed)
+    assert stream.failure == "is cut short"
+
+
+@pytest.mark.parametrize(("end", "failure"), [(b"", None), (b"\0" * 300_000, None), (b"not a member", "is damaged")])
+def test_every_member_of_a_gzip_is_read(end, failure):
+    lines = (KUBELET * 40).splitlines(keepends=True)
+    packed = b"".join(gzip.compress(line) + b"\0" * (n % 3) for n, line in enumerate(lines)) + gzip.compress(b"") + end
+    stream = streams.decompressed(streams.Stream(io.BytesIO(packed).read))
+    assert b"".join(stream.blocks()) == KUBELET * 40
+    assert (stream.failure and stream.failure[:10]) == failure
 
 
 def test_cut_json_gives_its_whole_objects():

@@ -19,7 +19,7 @@ from benchmarks import logs
 from forensics import dask_reader
 from forensics.analysis import analyse
 from forensics.evidence.clocks import Hints
-from parsers.files import streams
+from parsers.files import limits, streams
 from parsers.files.listing import inputs
 from parsers.frames.shelves import JOINS
 from parsers.logs import repeats, scan, shelving
@@ -305,3 +305,27 @@ def test_a_log_that_is_rotated_meanwhile_is_named(tmp_path):
     frames = frames_of(tmp_path / "log")
     (tmp_path / "log").write_text(troubled(12).kubelet_log())
     assert any("was rotated or rewritten" in note for note in analyse(frames, Hints()).report.notes)
+
+
+def test_a_quiet_log_is_not_read_twice_for_the_burst_at_its_start(tmp_path):
+    burst = b"".join(logs.log_blocks(300_000))
+    quiet = b"Jan 02 04:50:00 worker-1 kubelet[214]: I0102 04:50:00.000000 214 dns.go:1] nothing\n" * 1000
+    left = []
+    for name, text in (("short", burst + quiet * 20), ("long", burst + quiet * 40)):
+        (tmp_path / name).write_bytes(text)
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(shelving, "_MANY_LINES", 1)
+            left.append(sum(isinstance(block, InFile) for block in frames_of(tmp_path / name).shelves[0].blocks))
+    assert left[0] == left[1] > 0
+
+
+@pytest.mark.parametrize("before", range(2, 12))
+def test_pieces_before_a_refusal_are_all_scanned(before):
+    def pieces():
+        yield from (b"\n%d\n" % number for number in range(before))
+        raise limits.past("one line")
+
+    seen = []
+    with pytest.raises(limits.UnreadableError):
+        seen.extend(int(chunk.data) for chunk in scan.scanned(pieces()))
+    assert seen == list(range(before))

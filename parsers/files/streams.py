@@ -4,6 +4,7 @@ import io
 import re
 import sys
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import IO, Any
 
 import stringzilla
@@ -11,6 +12,7 @@ import stringzilla
 from parsers.files import limits
 
 PIECE_BYTES = 1 << 20
+_STEP_BYTES = 1 << 17
 _HOLE = b"\0" * 9  # Longer than any length field in journalctl's export format.
 Progress = Callable[[int], None]
 
@@ -97,10 +99,34 @@ def from_blocks(blocks: Iterator[bytes], outer: Stream | None = None) -> Stream:
     return Stream(read, outer)
 
 
-def _gzip(file: IO[bytes]) -> Any:
-    from isal import igzip
+class _Gzip:
+    """isal's own file drops what it has inflated when it meets a cut, and a log's last lines matter most."""
 
-    return igzip.GzipFile(fileobj=file)  # type: ignore[no-untyped-call]
+    def __init__(self, file: IO[bytes]) -> None:
+        from isal import igzip_lib
+
+        self._file, self._new = file, partial(igzip_lib.IgzipDecompressor, igzip_lib.DECOMP_GZIP)
+        self._member = self._new()
+
+    def read1(self, size: int) -> bytes:
+        data = b""
+        while not data:
+            packed = b""
+            if self._member.eof:
+                if not (packed := self._next_member()):
+                    return b""
+                self._member = self._new()
+            elif self._member.needs_input and not (packed := self._file.read(_STEP_BYTES)):
+                raise EOFError
+            data = self._member.decompress(packed, size)
+        return data
+
+    def _next_member(self) -> bytes:
+        """Return enough to hold its whole header. Members may be padded with NULs."""
+        packed = self._member.unused_data.lstrip(b"\0")
+        while len(packed) < _STEP_BYTES // 2 and (more := self._file.read(_STEP_BYTES)):
+            packed = (packed + more).lstrip(b"\0")
+        return packed
 
 
 def _xz(file: IO[bytes]) -> Any:
@@ -124,7 +150,12 @@ def _zstd(file: IO[bytes]) -> Any:
     return zstd.ZstdFile(file)
 
 
-_COMPRESSIONS = {b"\x1f\x8b\x08": _gzip, b"\xfd7zXZ\0": _xz, b"BZh": _bzip2, b"\x28\xb5\x2f\xfd": _zstd}
+_COMPRESSIONS: dict[bytes, Callable[[IO[bytes]], Any]] = {
+    b"\x1f\x8b\x08": _Gzip,
+    b"\xfd7zXZ\0": _xz,
+    b"BZh": _bzip2,
+    b"\x28\xb5\x2f\xfd": _zstd,
+}
 
 
 class _File(io.RawIOBase):
@@ -151,7 +182,7 @@ def decompressed(stream: Stream) -> Stream | None:
         if head.startswith(magic):
             file = opener(as_file(stream))
             # One step at a time, so that a cut file gives all that came before the cut.
-            return Stream(lambda size: file.read1(min(size, 1 << 17)), stream)  # noqa: B023
+            return Stream(lambda size: file.read1(min(size, _STEP_BYTES)), stream)  # noqa: B023
     return None
 
 

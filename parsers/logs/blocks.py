@@ -19,7 +19,7 @@ else:
 
 _CHECKED_BYTES = 256
 
-_decode = msgspec.msgpack.Decoder(tuple[list[int], list[bytes]]).decode
+_decode = msgspec.msgpack.Decoder(list[Line]).decode
 
 
 class ChangedError(Exception):
@@ -31,19 +31,20 @@ class Packed(NamedTuple):
     data: bytes
 
     @classmethod
-    def of(cls, numbers: list[int], lines: list[bytes]) -> "Packed":
-        return cls(min(numbers), zstd.compress(msgspec.msgpack.encode((numbers, lines)), 1))
+    def of(cls, lines: list[Line]) -> "Packed":
+        return cls(min(lines)[0], zstd.compress(msgspec.msgpack.encode(lines), 1))
 
     def lines(self, find: Finder | None) -> list[Line]:
         packed = zstd.decompress(self.data)
         if find and not find(packed):  # MessagePack leaves each line as it is.
             return []
-        numbers, lines = _decode(packed)
+        lines = _decode(packed)
         if not find:
-            return list(zip(numbers, lines, strict=True))
-        stops = list(accumulate(len(line) + 1 for line in lines))
-        found = {bisect_left(stops, end - 1) for end in find(b"\n".join([b"", *lines, b""]))}
-        return [(numbers[at], lines[at]) for at in sorted(found)]
+            return lines
+        texts = [text for _, text in lines]
+        stops = list(accumulate(len(text) + 1 for text in texts))
+        found = {bisect_left(stops, end - 1) for end in find(b"\n".join([b"", *texts, b""]))}
+        return [lines[at] for at in sorted(found)]
 
 
 def ends_of(data: bytes) -> bytes:

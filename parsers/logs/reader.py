@@ -104,6 +104,8 @@ class LogReader:
             now, later = layout.split(data, chunk.joins, ends)
         self._read_hits(data, sorted(hits + now))
         if later == []:
+            if self._shelver:
+                self._shelver.saw(0)
             return
         shelver = None if chunk.coloured or self.holds_documents or not self.formats else self._shelver_if_any()
         if later is None:

@@ -1,16 +1,17 @@
 """Find the few lines that matter in a stream of bytes, without decoding the rest."""
 
 import threading
-from collections import deque
 from collections.abc import Callable, Container, Iterator
-from functools import cache, cached_property, lru_cache
-from itertools import chain, count, islice
+from contextlib import nullcontext
+from functools import cache, cached_property, lru_cache, partial
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import hyperscan
 import stringzilla
 from msgspec import Struct
 
+from parsers.files.limits import UnreadableError
 from parsers.frames.common import Kind
 from parsers.frames.shelves import JOINS
 from parsers.patterns import regex
@@ -29,12 +30,25 @@ WORDINGS = (
     *kernel.WORDINGS,
     *others.MARKS,
 )
-_DENSE_HITS = 150
-# Compiling every needle takes a fifth of a paste's whole time, and is worth it only for more than this.
-_SMALL_BYTES, _SMALL_PIECES = 256 << 10, 12
-_small_pieces = count()
+
+_DENSE_HITS = 500  # In a piece.
+_BATCH_PIECES = 8
+_KEPT_FREE_BYTES = 30 << 20
 _COLOUR = regex(wrapping.COLOUR.pattern.encode())
 
+# hyperscan looks for a literal's last eight bytes first. With these ends, it would stop at most lines of a kubelet's.
+_COMMON_ENDS = (
+    "ainer",
+    "ainer ",
+    "roller",
+    "elet",
+    "ager.go",
+    "ceeded",
+    " started",
+    " for pod",
+    "urred",
+    "vice failed",
+)
 # On a line that is no log line, any of these shows that kubectl output or a settings file is at hand.
 _DOCUMENT_SIGNS = (
     "apiVersion", "involvedObject", "KubeEventType", "\nkind:", "\nName:", "Exit Code:", "exitCode:", 'exitCode"',
@@ -89,16 +103,24 @@ class Needle(Struct, frozen=True, eq=False, dict=True):
         return any(wording.kind.startswith("oom_") and wording in kernel.WORDINGS for wording in self.wordings)
 
 
+def _shortened(literal: str) -> str:
+    return next((literal.removesuffix(end) for end in _COMMON_ENDS if literal.endswith(end)), literal)
+
+
 _RANK = {wording: rank for rank, wording in enumerate((*WORDINGS, *kernel.BODY))}
 _WORDINGS_OF: dict[str, tuple[Wording, ...]] = dict.fromkeys((*_WATCHED, *_DOCUMENT_SIGNS, *_EXITS_137), ())
 for _wording in WORDINGS:
     _WORDINGS_OF[_wording.needle] = (*_WORDINGS_OF.get(_wording.needle, ()), _wording)
-_LITERALS = tuple(_WORDINGS_OF)
+_LITERALS = tuple(map(_shortened, _WORDINGS_OF))
 NEEDLES = (
-    *(Needle(len(each.encode()), _WORDINGS_OF[each], each in _WATCHED, each in _DOCUMENT_SIGNS) for each in _LITERALS),
+    *(
+        Needle(len(literal.encode()), wordings, whole in _WATCHED, whole in _DOCUMENT_SIGNS)
+        for literal, (whole, wordings) in zip(_LITERALS, _WORDINGS_OF.items(), strict=True)
+    ),
     *(Needle(12, (wording,)) for wording in kernel.BODY),
 )
-_IS_A_JOIN = [needle.joins for needle in NEEDLES[: len(_LITERALS)]] + [False] * len(mentions.NEEDLES)
+_IS_A_JOIN = [needle.joins for needle in NEEDLES[: len(_LITERALS)]] + [False] * (len(mentions.NEEDLES) + 1)
+_ESCAPE = len(_IS_A_JOIN) - 1  # The id of the byte that starts a colour code.
 
 
 @lru_cache(maxsize=4096)
@@ -125,19 +147,22 @@ class Chunk(NamedTuple):
 
 
 class Matcher:
-    """Finds expressions by their ids. Those from `caseless` on are matched in any case."""
+    """Finds expressions by their ids, each with hyperscan's `flags` for that id."""
 
-    def __init__(self, expressions: dict[int, str], *, literal: bool = True, caseless: int | None = None) -> None:
-        flags = [0 if caseless is None or index < caseless else hyperscan.HS_FLAG_CASELESS for index in expressions]
+    def __init__(
+        self, expressions: dict[int, str], flags: dict[int, int] | None = None, *, literal: bool = True
+    ) -> None:
+        # In block mode, compiling takes eight times as long: it adds engines for inputs of a few bytes.
+        self._database = hyperscan.Database(mode=hyperscan.HS_MODE_VECTORED)
         encoded = [expression.encode() for expression in expressions.values()]
-        self._database = hyperscan.Database()
-        self._database.compile(encoded, ids=list(expressions), flags=flags, literal=literal)
+        each = [(flags or {}).get(index, 0) for index in expressions]
+        self._database.compile(encoded, ids=list(expressions), flags=each, literal=literal)
         self._local = threading.local()
 
     def scan(self, data: bytes, note: Callable[[int, int, int, int, Any], None]) -> None:
         if not hasattr(self._local, "scratch"):
             self._local.scratch = hyperscan.Scratch(self._database)
-        self._database.scan(data, match_event_handler=note, scratch=self._local.scratch)
+        self._database.scan([data], match_event_handler=note, scratch=self._local.scratch)  # type: ignore[type-var]
 
     def hits(self, data: bytes) -> list[Hit]:
         found: list[Hit] = []
@@ -147,23 +172,11 @@ class Matcher:
 
 @cache
 def _needles(*, with_joins: bool) -> Matcher:
-    literals = enumerate((*_LITERALS, *mentions.NEEDLES))
+    # With a literal of one byte, hyperscan steps through the text byte by byte, which makes fewer false starts.
+    literals = enumerate((*_LITERALS, *mentions.NEEDLES, "\x1b"))
+    flags = dict.fromkeys(range(len(_LITERALS), _ESCAPE), hyperscan.HS_FLAG_CASELESS)
     wanted = {index: each for index, each in literals if with_joins or not _IS_A_JOIN[index]}
-    return Matcher(wanted, caseless=len(_LITERALS))
-
-
-def _needles_for(piece: bytes) -> Matcher:
-    """Return the matcher for a source's only piece. The first few small ones get just the needles that they hold."""
-    if len(piece) > _SMALL_BYTES or b"\x1b" in piece or next(_small_pieces) >= _SMALL_PIECES:
-        return _needles(with_joins=True)
-    lower = piece.lower()
-    literals = enumerate((*_LITERALS, *mentions.NEEDLES))
-    held = {
-        index: each
-        for index, each in literals
-        if not index or stringzilla.contains(piece if index < len(_LITERALS) else lower, each.encode())
-    }
-    return Matcher(held, caseless=len(_LITERALS))
+    return Matcher(wanted, flags | {_ESCAPE: hyperscan.HS_FLAG_SINGLEMATCH})
 
 
 @cache
@@ -181,18 +194,17 @@ def joins_in(data: bytes, start: int = 0, but: Container[Hit] = ()) -> list[Hit]
     return [hit for hit in hits if hit not in but]
 
 
-def _scan(data: bytes, matcher: Matcher, *, with_joins: bool = True, is_alone: bool = False) -> Chunk:
-    coloured = None
-    if b"\x1b" in data:  # grep --color paints inside the very words that are looked for.
-        coloured, data = data, _COLOUR.sub(b"", data)
+def _scan(data: bytes, *, with_joins: bool = True, is_alone: bool = False, coloured: bytes | None = None) -> Chunk:
     hits: list[Hit] = []
     joins: list[Hit] = []
-    add = [(joins if is_a_join and not is_alone else hits).append for is_a_join in _IS_A_JOIN]
-    matcher.scan(data, lambda index, _start, end, _flags, _context: add[index]((end, index)))
-    if mentioned := [end for end, index in hits if index >= len(_LITERALS)]:
+    add = (hits.append, hits.append if is_alone else joins.append)
+    _needles(with_joins=with_joins).scan(data, lambda index, _s, end, _f, _c: add[_IS_A_JOIN[index]]((end, index)))
+    if others := [hit for hit in hits if hit[1] >= len(_LITERALS)]:
+        if not coloured and any(index == _ESCAPE for _, index in others):  # grep --color paints inside the needles.
+            return _scan(_COLOUR.sub(b"", data), with_joins=with_joins, is_alone=is_alone, coloured=data)
         hits = [hit for hit in hits if hit[1] < len(_LITERALS)]
-    lines = stringzilla.count(data, b"\n") - 1
-    return Chunk(data, hits, lines, coloured, mentioned, joins if with_joins else None)
+    mentioned = [end for end, index in others if index != _ESCAPE]
+    return Chunk(data, hits, stringzilla.count(data, b"\n") - 1, coloured, mentioned, joins if with_joins else None)
 
 
 @cache
@@ -204,24 +216,38 @@ def threads() -> "ThreadPoolExecutor":
 
 
 def scanned(pieces: Iterator[bytes], wants_joins: Callable[[int], bool] = lambda _: True) -> Iterator[Chunk]:
-    """Scan pieces in order. hyperscan releases the GIL, so threads scan while this one reads."""
+    """Scan pieces in order, a batch at a time.
+
+    Reading and scanning release the GIL, but each hit takes it back. So two threads do both, and a batch is handed on
+    only when it is done: beside other Python, they would only wait. Where hits are many, they scan in turn.
+    """
     first = list(islice(pieces, 2))
     if len(first) < 2:
-        yield from (_scan(piece, _needles_for(piece), is_alone=True) for piece in first)
+        yield from (_scan(piece, is_alone=True) for piece in first)
         return
-    from concurrent.futures import Future
+    bytes(_KEPT_FREE_BYTES)  # Once glibc has freed this much at once, it stops giving each batch back to the kernel.
+    numbered, reading, scanning = enumerate(chain(first, pieces)), threading.Lock(), threading.Lock()
 
-    pending: deque[Future[Chunk]] = deque()
-    is_dense = True
-    for index, piece in enumerate(chain(first, pieces)):
-        # Each hit calls back into Python. With many of them, a scan beside other Python only queues for the GIL.
-        while pending and (is_dense or len(pending) > 3):
-            yield (chunk := pending.popleft().result())
-            if (chunk.joins is not None) == wants_joins(index):
-                is_dense = len(chunk.hits) + len(chunk.joins or ()) > _DENSE_HITS
-            else:
-                is_dense = False
-        with_joins = wants_joins(index)
-        pending.append(threads().submit(_scan, piece, _needles(with_joins=with_joins), with_joins=with_joins))
-    while pending:
-        yield pending.popleft().result()
+    def scan_some(batch: Iterator[tuple[int, bytes]], done: dict[int, Chunk], in_turn: bool) -> UnreadableError | None:
+        while True:
+            try:
+                with reading:
+                    index, piece = next(batch)
+            except StopIteration:
+                return None
+            except UnreadableError as refusal:
+                return refusal
+            with scanning if in_turn else nullcontext():
+                done[index] = _scan(piece, with_joins=wants_joins(index))
+
+    size, is_dense = 1, True
+    while size:
+        done: dict[int, Chunk] = {}
+        work = partial(scan_some, islice(numbered, size), done, is_dense)
+        helper = threads().submit(work)
+        refusals = work(), helper.result()
+        size = _BATCH_PIECES if done else 0
+        is_dense = sum(len(each.hits) + len(each.joins or ()) for each in done.values()) > _DENSE_HITS * len(done)
+        yield from map(done.pop, sorted(done))
+        for refusal in filter(None, refusals):
+            raise refusal

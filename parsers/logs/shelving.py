@@ -18,7 +18,7 @@ from parsers.logs.scan import Hit
 _BLOCK_LINES = 2000
 _LATEST_LINES = 20_000
 _WAITING_BLOCKS = 4
-_PROBE_EVERY = 32  # Chunks. Each probe decides how those up to the next are shelved.
+_PROBE_EVERY = 32  # Chunks. These are searched for join lines and for repeats, whatever those before were like.
 _SAMPLES_OF_A_PROBE = 4
 _MANY_LINES = 100  # In a chunk. Packing fewer costs less than reading the chunk again.
 
@@ -29,17 +29,21 @@ class Shelver:
     def __init__(self, layout: Layout, stream: Stream, is_wrapped: Callable[[bytes, int], object]) -> None:
         self._layout, self._stream, self._is_wrapped = layout, stream, is_wrapped
         self._has_wrapped_lines = False
-        self._repeats, self._is_repetitive, self._leaves = Repeats(), False, False
+        self._repeats, self._is_repetitive, self._usual_lines = Repeats(), False, 0.0
         self._latest: dict[bytes | int, Line] = {}
-        self._numbers: list[int] = []
-        self._lines: list[bytes] = []
+        self._lines: list[Line] = []
         self._packed: list[Future[Packed]] = []
         self._left: list[InFile] = []
         self.samples: list[Line] = []
 
     def wants_joins(self, index: int) -> bool:
         """Return whether a chunk must be scanned for join lines."""
-        return not self._leaves or index % _PROBE_EVERY == 0
+        can_leave = self._stream.path and not self._has_wrapped_lines
+        return not can_leave or self._usual_lines <= _MANY_LINES or index % _PROBE_EVERY == 0
+
+    def saw(self, lines: int) -> None:
+        """Note how many lines a chunk gave to pack. A kubelet starts with a burst of them, and may then be quiet."""
+        self._usual_lines = (self._usual_lines + lines) / 2
 
     def leave(self, data: bytes, offset: int, read: list[Hit], lines_before: int) -> bool:
         """Leave a chunk's join lines in the file. Not the last chunk's: a paste may have been appended to the log."""
@@ -57,19 +61,20 @@ class Shelver:
         if self._is_repetitive or is_a_probe:  # Looking for repeats costs more than it saves in a log with few.
             total, (hits, again) = len(hits), self._repeats.split(data, hits)
             self._is_repetitive = len(hits) < total / 2
-        repeated = sorted(again, key=again.__getitem__)
-        new, latest = (self._layout.cut(data, each, lines_before) for each in (hits, [again[key] for key in repeated]))
-        if not self._are_whole(data, new) or not self._are_whole(data, latest):
-            self._repeats, self._has_wrapped_lines, self._leaves = Repeats(), True, False
+        kept = sorted([*hits, *again.values()]) if again else hits
+        cut = self._layout.cut(data, kept, lines_before)
+        if not self._are_whole(data, cut):
+            self._repeats, self._has_wrapped_lines = Repeats(), True
             return False
-        if is_a_probe:
-            can_leave = bool(self._stream.path) and not self._has_wrapped_lines
-            self._leaves = can_leave and not self._is_repetitive and len(hits) > _MANY_LINES
-        self._latest.update(zip(repeated, zip(latest.numbers, latest.lines, strict=True), strict=True))
+        self.saw(0 if self._is_repetitive else len(hits))
+        lines = list(zip(cut.numbers, cut.lines, strict=True))
+        if again:
+            line_of = dict(zip(kept, lines, strict=True))
+            self._latest.update({key: line_of[hit] for key, hit in again.items()})
+            lines = [line_of[hit] for hit in hits]
         if len(self._latest) > _LATEST_LINES:
             self._add_latest()
-        self._numbers += new.numbers
-        self._lines += new.lines
+        self._lines += lines
         if len(self._lines) >= _BLOCK_LINES:
             self._close_block()
         return True
@@ -90,14 +95,12 @@ class Shelver:
         return not any(self._is_wrapped(data, stop) for stop in unlike if not data.startswith(b"{", stop + 1))
 
     def _add_latest(self) -> None:
-        for number, line in self._latest.values():
-            self._numbers.append(number)
-            self._lines.append(line)
+        self._lines += self._latest.values()
         self._latest.clear()
 
     def _close_block(self) -> None:
         if self._lines:
-            self._packed.append(scan.threads().submit(Packed.of, self._numbers, self._lines))
-            self._numbers, self._lines = [], []
+            self._packed.append(scan.threads().submit(Packed.of, self._lines))
+            self._lines = []
         if len(self._packed) > _WAITING_BLOCKS:
             self._packed[-_WAITING_BLOCKS].result()
