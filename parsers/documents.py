@@ -81,8 +81,7 @@ class DocumentReader:
                 for end in (passed_over.DUMPED_LOG_END, b"\n"):
                     self._line += sum(block.count(b"\n") for block in streams.through(stream, {end: 0}))
             elif head.startswith((b"{", b"[")):
-                is_report = bool(_SAVED_REPORT.match(head))
-                document = Document(stream, _decoded, is_divisible=not is_report)
+                document = Document(stream, None if _SAVED_REPORT.match(head) else _decoded)
                 for part in document.parts():
                     rows = self._read_part(part, f"line {self._line}#" if self._line > 1 else "", pages)
                     if rows is None and not part.first and not _is_heading(part, stream):
@@ -152,7 +151,9 @@ class DocumentReader:
 
         # The parser recurses, and would overflow the stack.
         levels = limits.DOCUMENT_NESTING
-        if re.search(rf"(?:[-?] |[\[{{] ?){{{levels}}}|\n {{{2 * levels}}}[^:\n]*:\n", text):
+        if re.search(rf"[-?\[{{](?:(?<=[-?]) |(?<=[\[{{]) ?)(?:[-?] |[\[{{] ?){{{levels - 1}}}", text) or (
+            (indent := " " * 2 * levels) in text and re.search(rf"\n{indent}[^:\n]*:\n", text)
+        ):
             raise limits.past(_TOO_DEEP)
         try:
             value = yaml_rs.loads(

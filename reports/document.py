@@ -278,10 +278,18 @@ def to_json(document: object) -> bytes:
 
 def load_report(data: bytes | str) -> Report:
     """Open a saved report. Raise ValueError, with the reason, where it cannot be opened whole."""
-    version = msgspec.json.decode(data, type=_Versioned).schema_version
+    try:
+        report = msgspec.json.decode(data, type=Report)
+    except msgspec.ValidationError:
+        _check_version(msgspec.json.decode(data, type=_Versioned).schema_version)
+        raise
+    _check_version(report.schema_version)
+    return report
+
+
+def _check_version(version: int) -> None:
     if version > SCHEMA_VERSION:
         raise ValueError(f"it has schema version {version}; upgrade kube-inquest to open it")
-    return msgspec.json.decode(data, type=Report)
 
 
 class _Versioned(Struct):

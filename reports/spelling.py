@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from functools import lru_cache
 
 from reports.causes import CAUSES, KINDS, Cause, FindingKind
 from reports.document import Finding, Stage, Step
@@ -10,6 +11,7 @@ from reports.facts import DeletionFacts, OomFacts
 from reports.problems import Party
 
 KIND_NAMES = {kind: about.name for kind, about in KINDS.items()}
+_OUR_OPENINGS = tuple(f"{word} " for word in "a an the something one container pod process image all it its".split())
 _COLOUR = re.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]")
 # Control characters, and those that reorder or hide text.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
@@ -22,6 +24,7 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda found: " " if found[0].isspace() else "\ufffd", _COLOUR.sub("", text))
 
 
+@lru_cache(maxsize=1024)
 def size(amount: float) -> str:
     """Spell bytes in binary units.
 
@@ -56,14 +59,15 @@ def listed(items: Sequence[str], most: int = 3) -> str:
     >>> listed(["a", "b"]), listed(list("abcde"))
     ('a and b', 'a, b, c and 2 more')
     """
+    if len(items) == 1:
+        return items[0]
     shown = list(items) if len(items) <= most + 1 else [*items[:most], f"{len(items) - most:,} more"]
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
 def sentence(text: str) -> str:
     """Capitalise an opening that is ours. A name from the evidence keeps its spelling."""
-    is_ours = re.match(r"(?:an?|the|something|one|container|pod|process|image|all|its?) ", text)
-    return text[0].upper() + text[1:] if is_ours else text
+    return text[0].upper() + text[1:] if text.startswith(_OUR_OPENINGS) else text
 
 
 def cause_name(kind: FindingKind, cause: Cause) -> str:

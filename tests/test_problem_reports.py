@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from reported import fleet, saved_fleet
 from support import CAPTURES, DEMO, FIXTURES, analyze, document, run, run_process
 
-from forensics.history.trends import Occurrence, Watch, courses
+from forensics.history.trends import Occurrence, Watch, directions
 from reports.document import load_report, to_json
 from reports.pictures import Limit, Line, Mark, MemoryPicture
 from reports.views.plots import memory_plot
@@ -151,12 +151,12 @@ def hourly(problem, node, hours):
 def test_a_problem_is_neither_over_nor_new_where_its_nodes_logs_are_silent():
     seen = [*hourly("a", "n1", range(20)), *hourly("b", "n2", range(200)), *hourly("c", "n3", range(180, 200))]
     watches = [Watch("n1", seen[0].time, seen[19].time), Watch("n3", seen[-20].time, seen[-1].time)]
-    assert [each.direction for _, each in sorted(courses(seen, []).items())] == ["over", "steady", "new"]
-    assert [each.direction for _, each in sorted(courses(seen, watches).items())] == ["steady"] * 3
+    assert [each for _, each in sorted(directions(seen, []).items())] == ["over", "steady", "new"]
+    assert [each for _, each in sorted(directions(seen, watches).items())] == ["steady"] * 3
 
 
 def test_a_handful_of_occurrences_show_no_trend():
-    assert courses(hourly("a", "n1", [0, 90, 95, 99]), [])["a"].direction is None
+    assert directions(hourly("a", "n1", [0, 90, 95, 99]), [])["a"] is None
 
 
 def two_runs_with_a_gap():

@@ -29,9 +29,10 @@ class Run(Struct, eq=False):
         """A container that loses thousands of children is asked as often, so its messages are kept by kind."""
         if len(self.messages) == 1:  # As for every bystander in a long list of pods.
             return self.messages[:] if self.messages[0].kind is kind else ()
-        for message in self.messages[self._sorted :]:
-            self._by_kind.setdefault(message.kind, []).append(message)
-        self._sorted = len(self.messages)
+        if self._sorted < len(self.messages):
+            for message in self.messages[self._sorted :]:
+                self._by_kind.setdefault(message.kind, []).append(message)
+            self._sorted = len(self.messages)
         return self._by_kind.get(kind, ())
 
     def absorb(self, other: "Run") -> None:
@@ -39,18 +40,17 @@ class Run(Struct, eq=False):
         self.name = self.name or other.name
         other.messages, other._by_kind, other._sorted = [], {}, 0
 
-    def _ends(self) -> list[Ending]:
-        return [each for each in self.said(Kind.CONTAINER_ENDED) if isinstance(each, Ending)]
-
     @property
     def endings(self) -> list[Ending]:
         """Return how it ended. A placeholder is no ending."""
-        return [each for each in self._ends() if each.reason not in _MADE_UP_EXITS]
+        ends = self.said(Kind.CONTAINER_ENDED)
+        return [each for each in ends if isinstance(each, Ending) and each.reason not in _MADE_UP_EXITS]
 
     @property
     def was_restarted_with_all(self) -> bool:
         """Whether a restart rule stopped it along with the rest of its pod."""
-        return any(each.reason == _RESTARTED_WITH_ALL for each in self._ends())
+        ends = self.said(Kind.CONTAINER_ENDED)
+        return any(isinstance(each, Ending) and each.reason == _RESTARTED_WITH_ALL for each in ends)
 
     @property
     def status(self) -> Ending | None:

@@ -2,6 +2,7 @@
 
 from bisect import bisect, bisect_left
 from collections import defaultdict
+from functools import cache
 from itertools import chain, islice
 from operator import itemgetter
 from typing import NamedTuple
@@ -34,6 +35,11 @@ def _learning_order(message: Message) -> int:
     if message.sandbox_id and not message.container_id:
         return 0
     return 1 if len(message.container_id or "") == 64 else 2
+
+
+@cache
+def _node(host: str | None) -> NodeId | None:
+    return NodeId(host) if host else None
 
 
 def _may_be_named(pod: PodRecord, namespace: str | None, machine: NodeId | None) -> bool:
@@ -79,9 +85,6 @@ class Identity:
             self._notes.add(Conflict("pod", pod.key, tuple(conflicts), sources))
         return PodSpec(snapshot, pod.is_static)
 
-    def _node(self, shown: Pod) -> NodeId | None:
-        return NodeId(shown.host) if shown.host else None
-
     def with_uid(
         self, uid: str, namespace: str | None = None, name: str | None = None, machine: NodeId | None = None
     ) -> PodRecord:
@@ -99,7 +102,7 @@ class Identity:
         snapshots = [shown for shown in frames.pods if not shown.is_template]
         for shown in snapshots:
             if uid := shown.mirror_of or shown.pod_uid:
-                pod = self.with_uid(uid, shown.namespace, shown.pod, self._node(shown))
+                pod = self.with_uid(uid, shown.namespace, shown.pod, _node(shown.host))
                 self.by_uid[shown.pod_uid or uid] = pod
                 self._attach(shown, pod)
         for message in frames.messages:
@@ -118,7 +121,7 @@ class Identity:
             uid = uid_of.get((shown.origin.source, shown.snapshot))
             self._attach(
                 shown,
-                self.with_uid(uid, shown.namespace, shown.pod, self._node(shown)) if uid else self._pod_shown(shown),
+                self.with_uid(uid, shown.namespace, shown.pod, _node(shown.host)) if uid else self._pod_shown(shown),
             )
 
     @staticmethod
@@ -140,7 +143,7 @@ class Identity:
 
     def _attach(self, shown: Pod, pod: PodRecord) -> None:
         pod.snapshots.append(shown)
-        pod.namespace, pod.machine = pod.namespace or shown.namespace, self._node(shown) or pod.machine
+        pod.namespace, pod.machine = pod.namespace or shown.namespace, _node(shown.host) or pod.machine
         pod.created = pod.created or self._clocks.read(shown.created, shown.origin.source)
         self._by_snapshot[shown.origin.source, shown.snapshot or f"row {shown.origin.line}"] = pod
 
@@ -151,20 +154,23 @@ class Identity:
         """Find the pod of a description or a row, which give no UID."""
         if not shown.pod:
             return PodRecord()
+        if shown.pod in self._by_name and (known := self._pod_known(shown, shown.pod)):
+            return known
+        self._by_name[shown.pod].append(pod := PodRecord(None, shown.namespace, shown.pod, _node(shown.host)))
+        return pod
+
+    def _pod_known(self, shown: Pod, name: str) -> PodRecord | None:
         created = self._clocks.read(shown.created, shown.origin.source)
         candidates = [
             pod
-            for pod in self.named(shown.namespace, shown.pod, self._node(shown))
+            for pod in self.named(shown.namespace, name, _node(shown.host))
             if abs(seconds_between(pod.created, created) or 0) < _SAME_START_S
             and not any(
                 is_after(created, self._clocks.when(message), _LOGGED_EARLY_S) for message in pod.first_logged[:1]
             )
         ]
         current = [pod for pod in candidates if pod.snapshots] if len(candidates) > 1 else candidates
-        if len(current) == 1:
-            return current[0]
-        self._by_name[shown.pod].append(pod := PodRecord(None, shown.namespace, shown.pod, self._node(shown)))
-        return pod
+        return current[0] if len(current) == 1 else None
 
     def pod_of(self, message: Message) -> PodRecord | None:
         if (key := id(message)) not in self._of_message:

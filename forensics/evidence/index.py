@@ -214,6 +214,16 @@ class Evidence:
         described = (node for node, rows in self.node_rows.items() if any(row.host for row in rows))
         return sorted(filter(None, {*described, *self.setting_rows, *(node for node, _ in self.logs)}))
 
+    @cached_property
+    def _asked(self) -> set[str]:
+        refused = (re.match("nodes/([^/]+)/", each.value) for each in self.frames.context if each.key == "missing")
+        fetched = (re.search("evidence/nodes/([^/]+)/", each.source) for each in self.frames.sources)
+        return {found[1] for found in (*refused, *fetched) if found}
+
+    def was_asked(self, node: str | None) -> bool:
+        """Return whether the evidence comes from `why` or `collect`, which have tried this node already."""
+        return node in self._asked or "*" in self._asked
+
     def is_whole(self, machine: NodeId | None, channel: Channel, moment: Moment | None, *, after: bool = True) -> bool:
         """Return whether a line missing at this moment was really never logged."""
         log = self.logs.get((machine, channel)) if machine else None

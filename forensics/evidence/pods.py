@@ -1,6 +1,7 @@
 """A pod, and what it asked for at a moment."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Literal
 
 from msgspec import Struct
@@ -23,6 +24,7 @@ _POD_FIGURES = (
     "memory_overhead_bytes", "managed_by",
 )  # fmt: skip
 _AMOUNTS = ("memory_request_bytes", "memory_limit_bytes", "storage_request_bytes", "storage_limit_bytes")
+_MIRROR_OF = attrgetter("mirror_of")
 _UNSEEN = Pod(Origin("", None, None, ""))
 
 
@@ -36,6 +38,7 @@ class PodRecord(Struct, eq=False):
     snapshots: list[Pod] = []
     created: Moment | None = None
     first_logged: list[Message] = []
+    _workload: tuple[str | None, str | None] | None = None  # With the name that it was worked out under.
 
     @property
     def key(self) -> str | None:
@@ -49,7 +52,7 @@ class PodRecord(Struct, eq=False):
 
     @property
     def is_static(self) -> bool:
-        return (self.uid is not None and "-" not in self.uid) or any(each.mirror_of for each in self.snapshots)
+        return (self.uid is not None and "-" not in self.uid) or any(map(_MIRROR_OF, self.snapshots))
 
     @property
     def last_phase(self) -> str | None:
@@ -58,10 +61,12 @@ class PodRecord(Struct, eq=False):
     @property
     def workload(self) -> str | None:
         """Return KIND/NAME of its top owner. Where its owners are not shown, a generated name tells."""
-        owner, is_conflict = agreed(each.workload for each in self.snapshots)
-        if owner or is_conflict or not self.name or any(each.has_metadata for each in self.snapshots):
-            return owner
-        return owner_by_name(self.name)
+        if not self._workload or self._workload[0] is not self.name:
+            owner, is_conflict = agreed([each.workload for each in self.snapshots])
+            if self.name and not (owner or is_conflict or any(each.has_metadata for each in self.snapshots)):
+                owner = owner_by_name(self.name)
+            self._workload = self.name, owner
+        return self._workload[1]
 
 
 def requested(container: Container, what: Requested = "memory") -> int | None:
@@ -106,7 +111,10 @@ class PodSpec:
     def container(self, name: str | None) -> Container | None:
         if name is None and len(self.containers) == 1:
             return self.containers[0]
-        return next((each for each in self.containers if each.name == name and name), None)
+        for each in self.containers if name else ():
+            if each.name == name:
+                return each
+        return None
 
     def request(self, what: Requested = "memory") -> int | None:
         """Return the pod's request as the eviction manager sums it, or None where its spec was not shown."""

@@ -39,8 +39,9 @@ def agreed(values: Iterable[Value | None]) -> tuple[Value | None, bool]:
     >>> agreed([None, 1, 1]), agreed([1, 2]), agreed([None])
     ((1, False), (None, True), (None, False))
     """
-    given = {value for value in values if value is not None}
-    return next(iter(given)) if len(given) == 1 else None, len(given) > 1
+    given = set(values)
+    given.discard(None)
+    return (given.pop(), False) if len(given) == 1 else (None, bool(given))
 
 
 def merged(

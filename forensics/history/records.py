@@ -9,6 +9,7 @@ from forensics.evidence.moments import Moment
 from parsers.frames.common import Origin
 
 SECOND_MS = 1000
+LEAST_FOR_A_DIRECTION = 5  # Occurrences of one problem, for it to be rising or falling.
 MINUTE_MS = 60 * SECOND_MS
 HOUR_MS = 60 * MINUTE_MS
 # For so long a query repeats the last sample of a series that has ended.

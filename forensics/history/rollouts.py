@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
+from functools import cached_property
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -104,13 +105,17 @@ def differences(before: Generation, after: Generation) -> list[Difference]:
 class Workloads:
     def __init__(self, evidence: Evidence) -> None:
         self._evidence = evidence
-        self._pods: dict[tuple[str | None, str | None], list[PodRecord]] = defaultdict(list)
-        for pod in evidence.identity.pods:
-            self._pods[pod.namespace, pod.workload].append(pod)
         self._revisions: dict[tuple[str | None, str], dict[str, Revision]] = defaultdict(dict)
         # Of two saved copies, the one with the higher number is the later.
         for each in sorted(evidence.frames.revisions, key=lambda each: each.number or 0):
             self._revisions[each.namespace, each.workload][each.name] = each
+
+    @cached_property
+    def _pods(self) -> dict[tuple[str | None, str | None], list[PodRecord]]:
+        found = defaultdict(list)
+        for pod in self._evidence.identity.pods:
+            found[pod.namespace, pod.workload].append(pod)
+        return found
 
     def pods(self, namespace: str | None, workload: str | None) -> list[PodRecord]:
         return self._pods.get((namespace, workload), []) if workload else []

@@ -1,4 +1,4 @@
-"""Count a fleet's occurrences by problem and day, and say which way each problem is going."""
+"""Say which way each of a fleet's problems is going."""
 
 from collections.abc import Sequence
 from math import sqrt
@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import polars as pl
 
+from forensics.history.records import LEAST_FOR_A_DIRECTION
 from reports.problems import Direction
 
-_LEAST_FOR_A_DIRECTION = 5
 _LEAST_FOR_STEADY = 10
 _LEAST_WATCHED_S = 3600
 _OVER_AFTER_GAPS = 2  # A silence of so many times its longest pause.
@@ -31,11 +31,6 @@ class Watch(NamedTuple):
     end: str
 
 
-class Course(NamedTuple):
-    direction: Direction | None
-    by_day: dict[str, int]
-
-
 class _Counts(NamedTuple):
     """Times are seconds. `early` and `late` halve the time from the first occurrence to the end of the watch."""
 
@@ -50,7 +45,7 @@ class _Counts(NamedTuple):
 
 def _direction(counts: _Counts) -> Direction | None:
     watched, total = counts.end - counts.start, counts.early + counts.late
-    if total < _LEAST_FOR_A_DIRECTION or watched < _LEAST_WATCHED_S:
+    if total < LEAST_FOR_A_DIRECTION or watched < _LEAST_WATCHED_S:
         return None
     if counts.end - counts.last > max(_OVER_AFTER_GAPS * counts.longest_pause, _OVER_AFTER_SHARE * watched):
         return "over"
@@ -68,11 +63,11 @@ def _seconds(column: str) -> pl.Expr:
     return pl.col(column).str.head(19).str.to_datetime("%Y-%m-%dT%H:%M:%S").dt.epoch("s")
 
 
-def courses(occurrences: Sequence[Occurrence], watches: Sequence[Watch]) -> dict[str, Course]:
+def directions(occurrences: Sequence[Occurrence], watches: Sequence[Watch]) -> dict[str, Direction | None]:
     """A problem counts as watched while most of its nodes' logs run, or else from the first occurrence to the last."""
     at, start, end = pl.col("at"), pl.col("start"), pl.col("end")
     seen = pl.DataFrame(occurrences, schema=dict.fromkeys(Occurrence._fields, pl.String), orient="row")
-    seen = seen.with_columns(at=_seconds("time"), day=pl.col("time").str.head(10)).sort("at")
+    seen = seen.with_columns(at=_seconds("time")).sort("at")
     logs = pl.DataFrame(watches, schema=dict.fromkeys(Watch._fields, pl.String), orient="row")
     watched = (
         seen.select("problem", "node")
@@ -97,7 +92,4 @@ def courses(occurrences: Sequence[Occurrence], watches: Sequence[Watch]) -> dict
             late=is_late.sum(),
         )
     )
-    found = {problem: Course(_direction(_Counts(*rest)), {}) for problem, *rest in counts.iter_rows()}
-    for problem, day, amount in seen.group_by("problem", "day").len().sort("day").iter_rows():
-        found[problem].by_day[day] = amount
-    return found
+    return {problem: _direction(_Counts(*rest)) for problem, *rest in counts.iter_rows()}

@@ -36,19 +36,10 @@ def on_the_node(cause: RootCause) -> Missing:
     return Missing(what.format(the_node(last)), command)
 
 
-def _was_asked(evidence: Evidence, node: str | None) -> bool:
-    """Return whether the evidence comes from `why` or `collect`, which have tried this node already."""
-    folders = f"nodes/{node}/", "nodes/*/"
-    refused = (each.value for each in evidence.frames.context if each.key == "missing")
-    return any(each.startswith(folders) for each in refused) or any(
-        f"evidence/{folders[0]}" in each.source for each in evidence.frames.sources
-    )
-
-
 def _live(evidence: Evidence, cause: RootCause) -> list[Missing]:
     """`why` fetches the kernel's report without SSH."""
     pod = cause.harms[-1].pod if cause.harms else None
-    if not pod or not pod.name or not pod.namespace or _was_asked(evidence, cause.harms[-1].node):
+    if not pod or not pod.name or not pod.namespace or evidence.was_asked(cause.harms[-1].node):
         return []
     command = f"kube-inquest why {quote(f'pod/{pod.name}')} -n {quote(pod.namespace)}"
     return [Missing("The kernel's report, which says which limit ran out, as a status never does", command)]
@@ -77,7 +68,7 @@ def what_would_tell(evidence: Evidence, cause: RootCause, of_findings: list[Miss
         and last.cause is not Cause.USERSPACE_KILLER
         else []
     )
-    if _was_asked(evidence, last.node):
+    if evidence.was_asked(last.node):
         command = f"kube-inquest analyze --prometheus URL --node {quote(last.node or 'NODE')}"
         history = [] if evidence.frames.series else [Missing(f"Who grew on {the_node(last)}", command)]
         return [*found, *history, on_the_node(cause)]

@@ -1,7 +1,6 @@
 """A root cause's title and summary."""
 
 import re
-from collections import Counter
 
 from forensics.evidence.settings import HIGH
 from forensics.narration.controllers import NAMES
@@ -34,6 +33,12 @@ _NODE_IS_LIKELY = (
     "The node's memory is the likely cause: its samples show next to none left, and the container short of any limit."
 )
 _HELD = {Seen.STATISTICS: "When the evidence was collected it", Seen.TASK_TABLE: "By the kernel's task table it"}
+_TOLLS = (
+    (FindingKind.EVICTION, "pod", "evicted"),
+    ("refused", "pod", "refused"),
+    (FindingKind.KILL, "exit", "with 137"),
+    (FindingKind.IMAGE_DELETION, "image", "deleted"),
+)
 _AT_LIMIT = {"growth": "keeps growing to", "spike": "spiked past", "tight": "runs too close to"}
 
 
@@ -42,16 +47,11 @@ def _times(number: int) -> str:
 
 
 def _toll(cause: RootCause) -> str:
-    kinds = Counter("refused" if each.cause is Cause.ADMISSION_REJECTED else each.kind for each in cause.blames)
-    kills = kinds[FindingKind.OOM_KILL] + (cause.count - len(cause.harms) if cause.count_is_rough else 0)
-    parts = (
-        (kills, f"{'about ' if cause.count_is_rough else ''}{count(kills, 'OOM kill')}"),
-        (kinds[FindingKind.EVICTION], f"{count(kinds[FindingKind.EVICTION], 'pod')} evicted"),
-        (kinds["refused"], f"{count(kinds['refused'], 'pod')} refused"),
-        (kinds[FindingKind.KILL], f"{count(kinds[FindingKind.KILL], 'exit')} with 137"),
-        (kinds[FindingKind.IMAGE_DELETION], f"{count(kinds[FindingKind.IMAGE_DELETION], 'image')} deleted"),
-    )
-    return listed([text for times, text in parts if times], 5)
+    kinds = ["refused" if each.cause is Cause.ADMISSION_REJECTED else each.kind for each in cause.blames]
+    kills = kinds.count(FindingKind.OOM_KILL) + (cause.count - len(cause.harms) if cause.count_is_rough else 0)
+    parts = [f"{'about ' if cause.count_is_rough else ''}{count(kills, 'OOM kill')}"] if kills else []
+    parts += [f"{count(kinds.count(kind), noun)} {fate}" for kind, noun, fate in _TOLLS if kind in kinds]
+    return listed(parts, 5)
 
 
 def _with_toll(text: str, cause: RootCause) -> str:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from itertools import chain
+from operator import attrgetter
 
 from msgspec import Struct, field
 
@@ -36,7 +37,12 @@ _NEXT_USERSPACE_KILL_S = 0.3  # Talos kills the same cgroup again after half a s
 _UNIT_ECHO_S = 10  # systemd-oomd may mark a unit before it kills it, and then pauses for 15 s.
 _EXIT_LAG_S = 120  # From the kill of a main process to the runtime's exit event.
 _NOTICE_LAG_S = 10
+_VICTIM_OF = attrgetter("victim")
 _ABOVE_CONTAINERS = ("pod", "qos", "kubepods", "other")
+
+
+def _lacks(line: Victim) -> tuple[bool, bool]:
+    return line.anon_rss_bytes is None, line.oom_score_adj is None
 
 
 class OomKill(Struct, eq=False):
@@ -53,9 +59,11 @@ class OomKill(Struct, eq=False):
 
     @property
     def victim(self) -> Victim | None:
-        lines = [line for report in self.reports if (line := report.victim)]
-        lines += (line for line in self.echoes if isinstance(line, Victim) and line.pid)
-        return min(lines, key=lambda line: (line.anon_rss_bytes is None, line.oom_score_adj is None), default=None)
+        found = None
+        for line in (*map(_VICTIM_OF, self.reports), *self.echoes):
+            if isinstance(line, Victim) and line.pid and (not found or _lacks(line) < _lacks(found)):
+                found = line
+        return found
 
     @property
     def level(self) -> str | None:

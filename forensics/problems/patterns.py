@@ -85,8 +85,7 @@ class Course(Struct):
 
 
 def agreed_shape(runs: Sequence[RunHistory]) -> Shape | None:
-    shapes = Counter(each.shape for each in runs if each.shape)
-    if not shapes:
+    if not runs or not (shapes := Counter(each.shape for each in runs if each.shape)):
         return None
     ((shape, times),) = shapes.most_common(1)
     return shape if times >= _AGREEING * shapes.total() and times >= _TELLING * len(runs) else None

@@ -1,6 +1,7 @@
 """Group verdicts by their culprit: one root cause covers all its episodes, replicas and nodes."""
 
 from collections import Counter, defaultdict
+from typing import TypeVar
 
 from msgspec import Struct, field
 
@@ -19,6 +20,8 @@ from forensics.verdicts.verdict import Verdict, digest
 from reports.causes import STORAGE_LIMITS, FindingKind, Resource
 from reports.facts import EvictionFacts, OomFacts
 from reports.problems import Party, Pattern, ProblemBasis, ProblemFacts
+
+_Item = TypeVar("_Item", Party, str)
 
 HARMS = (FindingKind.OOM_KILL, FindingKind.EVICTION, FindingKind.KILL)
 _PATTERNS: dict[Shape | None, Pattern] = {Shape.GROWTH: "growth", Shape.SPIKE: "spike", Shape.TIGHT: "tight"}
@@ -99,23 +102,30 @@ def _victim(verdict: Verdict) -> Party | None:
     )
 
 
+def _most_frequent_first(items: list[_Item]) -> list[_Item]:
+    return [item for item, _ in Counter(items).most_common()] if len(items) > 1 else items
+
+
 def _victims(blames: dict[Verdict, Blame], harms: list[Verdict]) -> list[Party]:
     """Return those who suffered for the culprit, the most often hit first."""
-    counted: Counter[Party] = Counter()
+    victims = []
     for verdict in harms:
-        blame, victim = blames[verdict], _victim(verdict)
+        blame = blames[verdict]
         if blame.shortage is None and blame.culprit.type == "workload":
             continue
+        victim = _victim(verdict)
         is_named_alike = (
             victim and victim.name and (victim.name, victim.namespace) == (blame.culprit.name, blame.culprit.namespace)
         )
         if victim and not is_named_alike and not (blame.pod and verdict.pod is blame.pod):
-            counted[victim] += 1
-    return [victim for victim, _ in counted.most_common()]
+            victims.append(victim)
+    return _most_frequent_first(victims)
 
 
 def _count(harms: list[Verdict], restarts: dict[PodRecord | None, int]) -> int:
     """A container's restarts and its findings tell of the same kills, so the larger counts, never their sum."""
+    if not restarts:
+        return len(harms)
     by_pod = Counter(each.pod for each in harms)
     return sum(max(times, restarts.get(pod, 0)) for pod, times in by_pod.items())
 
@@ -174,9 +184,8 @@ def _root_cause(evidence: Evidence, key: tuple[object, ...], blames: dict[Verdic
     count = _count(harms, restarts) or sum(each.kind is FindingKind.IMAGE_DELETION for each in verdicts)
     start, end = ends(moment for each in verdicts for moment in (each.moment, each.end))
     lives = statuses.lifetimes(evidence, (each for each in harms if not blames[each].shortage))
-    reasons = [
-        reason for reason, _ in Counter(str(each.reason) for each in blames.values() if each.reason).most_common()
-    ]
+    reasons = _most_frequent_first([str(each.reason) for each in blames.values() if each.reason])
+    signs = {sign for each in blames.values() for sign in each.signs}
     cause = RootCause(
         id=f"problem-{digest(key)}",
         blames=blames,
@@ -195,7 +204,7 @@ def _root_cause(evidence: Evidence, key: tuple[object, ...], blames: dict[Verdic
             reason=", ".join(reasons) or None,
         ),
         reasons=reasons,
-        signs=tuple(sign for sign in Sign if any(sign in each.signs for each in blames.values())),
+        signs=tuple(sorted(signs, key=lambda sign: sign.value)),
         pattern="startup"
         if statuses.dies_at_startup(lives, max([statuses.runs_hit(harms), *restarts.values()]))
         else None,

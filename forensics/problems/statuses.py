@@ -93,6 +93,7 @@ class Statuses:
                     self._bare_kills[each.machine].append((each.moment.at, each.pod.label))
         for kills in self._bare_kills.values():
             kills.sort()
+        self._has_own_limits = any(each.cause in OWN_LIMITS for each in verdicts)
         self._runs = runs_before(evidence, verdicts)
         self._sampled: dict[OomVerdict, tuple[Sign, ...]] = {}
 
@@ -171,10 +172,12 @@ class Statuses:
         if not kill.pod and not kill.run:
             return ()
         spec = self.evidence.spec_at(kill.pod, kill.at)
-        container, signs = spec.container(kill.container), self._of_the_workload((workload_key(kill), kill.container))
-        limit = self._limit(kill)
+        container, limit = spec.container(kill.container), self._limit(kill)
         is_spec_unknown = not (container and container.has_spec)
-        if not (limit or (is_spec_unknown and Sign.AT_LIMIT_BEFORE in signs)) or self._points_to_node(kill):
+        if not limit and not (is_spec_unknown and self._has_own_limits):
+            return ()
+        signs = self._of_the_workload((workload_key(kill), kill.container))
+        if not (limit or Sign.AT_LIMIT_BEFORE in signs) or self._points_to_node(kill):
             return ()
         signs += self._in_samples(kill)
         return (*signs, Sign.HEAP_ABOVE_LIMIT) if limit and (heap_limit(container, spec) or 0) >= limit else signs

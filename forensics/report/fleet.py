@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import groupby
 
 from msgspec.structs import replace
 
+from forensics.history.records import LEAST_FOR_A_DIRECTION
 from reports.causes import FindingKind
 from reports.document import Coverage, Finding, NodeInfo
-from reports.problems import Problem, Trend, Unit
+from reports.problems import Direction, Problem, Trend, Unit
 
 _LEAST_NODES = 5
 _LEAST_DATED = 30
@@ -25,20 +27,26 @@ def _counted(findings: Sequence[Finding]) -> list[Finding]:
     return [each for each in harmful if each.kind is not FindingKind.IMAGE_DELETION] or harmful
 
 
+def _directions(counted: dict[str, list[Finding]], coverage: Sequence[Coverage]) -> dict[str, Direction | None]:
+    if all(len(its) < LEAST_FOR_A_DIRECTION for its in counted.values()):
+        return {}
+    from forensics.history.trends import Occurrence, Watch, directions
+
+    return directions(
+        [Occurrence(problem, each.node, each.time) for problem, its in counted.items() for each in its if each.time],
+        [Watch(row.node, row.start, row.end) for row in coverage if row.node and row.start and row.end],
+    )
+
+
 def with_trends(
     problems: list[Problem], findings: Sequence[Finding], coverage: Sequence[Coverage], nodes: Sequence[NodeInfo]
 ) -> list[Problem]:
     dated = [each for each in findings if each.time and each.kind in _UNITS]
     if len(dated) < _LEAST_DATED or len({each.node for each in dated if each.node}) < _LEAST_NODES:
         return problems
-    from forensics.history.trends import Occurrence, Watch, courses
-
     by_id = {finding.id: finding for finding in findings}
     counted = {problem.id: _counted([by_id[each] for each in problem.findings]) for problem in problems}
-    found = courses(
-        [Occurrence(problem, each.node, each.time) for problem, its in counted.items() for each in its if each.time],
-        [Watch(row.node, row.start, row.end) for row in coverage if row.node and row.start and row.end],
-    )
+    found = _directions(counted, coverage)
     totals: Counter[Unit] = Counter(_UNITS[each.kind] for each in findings if each.kind in _UNITS)
     totals["kill_or_eviction"] = totals["eviction"] + totals["oom_kill"] + totals["kill"]
     fleet_nodes = len({node.name for node in nodes if node.name} | {each.node for each in findings if each.node})
@@ -48,7 +56,6 @@ def with_trends(
             return None
         units = {_UNITS[each.kind] for each in its}
         unit = units.pop() if len(units) == 1 else "kill_or_eviction"
-        course = found.get(problem.id)
         # A status keeps only a container's last kill, so a crash loop would always look new.
         is_whole = not problem.count_is_rough and all(each.time for each in its)
         return Trend(
@@ -56,8 +63,8 @@ def with_trends(
             count=len(its),
             total=totals[unit],
             fleet_nodes=fleet_nodes,
-            direction=course.direction if course and is_whole else None,
-            by_day=course.by_day if course else {},
+            direction=found.get(problem.id) if is_whole else None,
+            by_day={day: len([*run]) for day, run in groupby(sorted(each.time[:10] for each in its if each.time))},
         )
 
     return [replace(problem, trend=trend(problem)) for problem in problems]

@@ -129,11 +129,21 @@ def _add_sandbox(starts: list[Dated[RuntimeConfig]], names: list[str], verdict: 
         verdict.facts.sandbox_image = any(_PAUSE.search(name) for name in names)
 
 
+def _sandbox_changes(evidence: Evidence) -> dict[NodeId | None, list[Dated[RuntimeConfig]]]:
+    """Return the starts at which each node's runtime first named a sandbox image, or another one than before."""
+    starts = [Dated(each, evidence.when(each)) for each in evidence.records(RuntimeConfig, Kind.RUNTIME_CONFIGURED)]
+    changes: dict[NodeId | None, list[Dated[RuntimeConfig]]] = defaultdict(list)
+    latest: dict[object, str] = {}
+    for start in sorted(starts, key=lambda each: each.observed.at if each.observed else 0):
+        machine, image = evidence.machines.of(start.row), start.row.sandbox_image
+        if image and latest.get(key := (machine, start.observed and start.observed.clock)) != image:
+            latest[key] = image
+            changes[machine].append(start)
+    return changes
+
+
 def judge_removals(evidence: Evidence, images: Images) -> Iterator[DeletionVerdict]:
-    configured: dict[NodeId | None, list[Dated[RuntimeConfig]]] = defaultdict(list)
-    for start in evidence.records(RuntimeConfig, Kind.RUNTIME_CONFIGURED):
-        if start.sandbox_image:
-            configured[evidence.machines.of(start)].append(Dated(start, evidence.when(start)))
+    configured = _sandbox_changes(evidence)
     failed_pulls: dict[str, list[Image]] = defaultdict(list)
     for failed in evidence.records(Image, Kind.PULL_FAILED):
         failed_pulls[_short(failed.image_name or "")].append(failed)

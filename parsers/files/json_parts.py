@@ -56,8 +56,10 @@ def _long_list(head: bytes) -> _LongList | None:
 
 
 class Document:
-    def __init__(self, stream: Stream, decode: Callable[[bytes], Any], *, is_divisible: bool) -> None:
-        self._stream, self._decode, self._is_divisible = stream, decode, is_divisible
+    """Without `decode`, it comes as one part, whose value is None."""
+
+    def __init__(self, stream: Stream, decode: Callable[[bytes], Any] | None) -> None:
+        self._stream, self._decode, self._is_divisible = stream, decode or (lambda _: None), decode is not None
         self._unread = bytearray()
         self.lines = 0  # Line breaks in the parts that were read.
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from parsers.frames.common import Channel, Kind
+from parsers.frames.node_logs import PodRow
 from parsers.frames.objects import Node, Pod
 from parsers.kubectl.sink import Sink
 from parsers.kubectl.tree import Line, container_reason
@@ -63,21 +64,19 @@ class RowReader(Struct):
         if not (row := POD_ROW.match(line) or _SHORT_POD.match(line)):
             return None
         part = row.groupdict()
-        namespace = part["namespace"] if not (part["namespace"] or "").isdigit() else None
-        subject = {"host": part.get("host"), "namespace": namespace or self.asked.namespace, "pod": part["pod"]}
-        origin, status = (
-            self.sink.cite_row(number, line[: row.end("status")]),
-            container_reason(part["status"].removeprefix("Init:")),
-        )
-        self.sink.frames.pods.append(Pod(origin, *subject.values()))  # type: ignore[arg-type]
-        reading = read_notice(status, line[row.end("status") :]) if status not in _HEALTHY else None
-        if reading and reading[0]["kind"] is not Kind.DISRUPTED:
-            self.sink.say(
-                subject | reading[0], Channel.STATUS, self.sink.cite_row(number, as_written(reading[1], line))
-            )
+        written, pod, restarts, host = part["namespace"], part["pod"], part.get("restarts"), part.get("host")
+        namespace, end = written if written and not written.isdigit() else self.asked.namespace, row.end("status")
+        origin, status = self.sink.cite_row(number, line[:end]), container_reason(part["status"].removeprefix("Init:"))
+        self.sink.frames.pods.append(Pod(origin, host, namespace, pod))
+        if status in _HEALTHY:
+            return "pod table"
+        if (reading := read_notice(status, line[end:])) and reading[0]["kind"] is not Kind.DISRUPTED:
+            fields = {"host": host, "namespace": namespace, "pod": pod, **reading[0]}
+            self.sink.say(fields, Channel.STATUS, self.sink.cite_row(number, as_written(reading[1], line)))
         elif status in _ROW_STATUSES:
-            fields = {"kind": Kind.POD_ROW, "status": status, "restart_count": integer(part.get("restarts") or "")}
-            self.sink.say(subject | fields, Channel.TABLE, origin)
+            said = PodRow(Kind.POD_ROW, Channel.TABLE, origin, number, host=host, namespace=namespace, pod=pod)
+            said.status, said.restart_count = status, integer(restarts) if restarts else None
+            self.sink.frames.messages.append(said)
         return "pod table"
 
     def _drain(self, number: int, line: str) -> str | None:
