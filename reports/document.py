@@ -1,15 +1,18 @@
 """The versioned JSON contract. Every renderer reads these types and nothing else."""
 
+from collections.abc import Iterator
 from typing import Any, ClassVar, Literal
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from reports.causes import Basis, Cause, FindingKind
 from reports.facts import DeletionFacts, EvictionFacts, Facts, GcFacts, KillFacts, OomFacts, PressureFacts
 from reports.parts import Citation, Detail, Missing
 from reports.problems import Problem
 
+_ITEMS_AT_ONCE = 25
 SCHEMA_VERSION = 1
 
 Severity = Literal["error", "warning", "info"]
@@ -274,6 +277,19 @@ Document = Report | Audit | WhatIf
 
 def to_json(document: object) -> bytes:
     return msgspec.json.format(msgspec.json.encode(document), indent=1) + b"\n"
+
+
+def json_pieces(document: Document) -> Iterator[bytes]:
+    """Yield `to_json` of a document a few items at a time. All at once, a large one takes three times its size."""
+    for index, (name, value) in enumerate(asdict(document).items()):
+        yield b"," if index else b"{"
+        is_long = isinstance(value, list) and len(value) > _ITEMS_AT_ONCE
+        for at in range(0, len(value), _ITEMS_AT_ONCE) if is_long else (0,):
+            text = to_json({name: value[at : at + _ITEMS_AT_ONCE] if is_long else value})[1:].removesuffix(b"\n}\n")
+            if at:
+                text = b"," + text.partition(b"[")[2]
+            yield text.removesuffix(b"\n ]") if is_long and at + _ITEMS_AT_ONCE < len(value) else text
+    yield b"\n}\n"
 
 
 def load_report(data: bytes | str) -> Report:

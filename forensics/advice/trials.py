@@ -28,7 +28,7 @@ class Trials(NamedTuple):
 
     def room(self, kills: Iterable[Verdict]) -> int | None:
         """Return the memory that the fullest of their nodes had for the killed pod, without harm to its neighbours."""
-        latest = {each.machine: (each, each.pod) for each in kills if each.pod}
+        latest = {each.machine: (each, each.pod) for each in kills if each.pod and each.machine in self.evidence.usage}
         rooms = (
             Shortage(self.evidence, machine, Resource.MEMORY, [kill]).room_for(pod)
             for machine, (kill, pod) in latest.items()

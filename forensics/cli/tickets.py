@@ -66,8 +66,8 @@ def _pages(report: Report) -> dict[str, bytes]:
 
     return {
         "summary.md": pages.render(report, "md", "summary").encode(),
-        "report.html": rendered(report, "html"),
-        "report.json": rendered(report, "json"),
+        "report.html": b"".join(rendered(report, "html")),
+        "report.json": b"".join(rendered(report, "json")),
     }
 
 

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,7 +11,7 @@ import click
 from forensics.atomic_write import written_whole
 from forensics.cli.options import Failure
 from forensics.cli.stdout import print_answer
-from reports.document import Document, Report, WhatIf, to_json
+from reports.document import Document, Report, WhatIf, json_pieces
 
 _BY_SUFFIX = {
     ".json": "json",
@@ -33,9 +33,9 @@ def writing(path: str) -> Iterator[None]:
 
 def rendered(
     document: Document, format_: str, *, is_all: bool = False, has_ids: bool = False, colour: bool = False
-) -> bytes:
+) -> Iterable[bytes]:
     if format_ == "json":
-        return to_json(document)
+        return json_pieces(document)
     if format_ == "text":
         from reports import text
 
@@ -53,7 +53,7 @@ def rendered(
         from reports import pages
 
         page = pages.render(document, "html" if format_ == "html" else "md")
-    return page.encode(errors="replace")
+    return [page.encode(errors="replace")]
 
 
 def _pressing_notes(document: Document) -> list[str]:
@@ -69,8 +69,8 @@ def show(document: Document, options: dict[str, Any]) -> None:
     data = rendered(document, format_, is_all=is_all, has_ids=has_ids, colour=colour)
     if path:
         with writing(path), written_whole(path) as file:
-            file.write(data)
-    elif not print_answer(data):
+            file.writelines(data)
+    elif not all(map(print_answer, data)):
         return
     notes = document.notes if is_all or has_ids else _pressing_notes(document)
     if format_ in ("text", "brief", "csv") and notes:  # The other formats hold their notes.

@@ -1,7 +1,7 @@
 """A point in time on some clock, and what can be said of two of them."""
 
 from collections.abc import Iterable
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from functools import lru_cache
 
 from msgspec import Struct
@@ -9,7 +9,7 @@ from msgspec import Struct
 from parsers.values.stamps import SECOND_US
 
 UTC_CLOCK = "utc"
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_EPOCH = datetime(1970, 1, 1)  # noqa: DTZ001 - with a zone, spelling a time takes twice as long.
 
 
 class Moment(Struct, frozen=True, gc=False):
@@ -64,6 +64,8 @@ def ends(moments: Iterable[Moment | None]) -> tuple[Moment | None, Moment | None
     known = list(filter(None, moments))
     if not known:
         return None, None
+    if known.count(known[0]) == len(known):
+        return known[0], known[0]
     clock = min(known, key=lambda each: (_usefulness(each), each.clock)).clock
     ordered = sorted((each for each in known if each.clock == clock), key=lambda each: (each.at, each.text))
     return ordered[0], ordered[-1]
@@ -71,7 +73,7 @@ def ends(moments: Iterable[Moment | None]) -> tuple[Moment | None, Moment | None
 
 @lru_cache(maxsize=1024)
 def iso(at: int) -> str:
-    return (_EPOCH + timedelta(microseconds=at)).isoformat(timespec="microseconds")[:26] + "Z"
+    return (_EPOCH + timedelta(0, 0, at)).isoformat("T", "microseconds") + "Z"
 
 
 def utc(moment: Moment | None) -> str | None:

@@ -21,6 +21,7 @@ _MANAGERS = {
 }
 _RECREATES = "Nothing owns this pod, so the command deletes it and creates it again."
 _STATIC = "It is a static pod, so change its manifest on the node, usually in /etc/kubernetes/manifests."
+_compact = json.JSONEncoder(separators=(",", ":")).encode
 
 
 class Applying(NamedTuple):
@@ -52,7 +53,7 @@ def _resources(fields: tuple[tuple[str, int], ...]) -> dict[str, dict[str, str]]
 
 
 def _flow(resources: dict[str, dict[str, str]]) -> str:
-    return json.dumps(resources).replace('"', "")
+    return str(resources).replace("'", "")
 
 
 def _pod_spec(amounts: Amounts) -> tuple[dict[str, Any], str]:
@@ -89,7 +90,7 @@ def applying(amounts: Amounts, spec: PodSpec) -> Applying:
             snippet, patch, remark="A Job's template cannot be changed, so set it before you create the next."
         )
     kubectl = f"kubectl -n {quote(pod.namespace or 'NAMESPACE')}"
-    target, body = quote(f"{kind.lower()}/{name}"), quote(json.dumps(patch, separators=(",", ":")))
+    target, body = quote(f"{kind.lower()}/{name}"), quote(_compact(patch))
     remark = _MANAGERS.get(spec.shown.managed_by or "")
     if kind != "Pod":
         return Applying(snippet, patch, f"{kubectl} patch {target} -p {body}", remark)

@@ -74,7 +74,7 @@ def _steps(findings: list[Finding], context: list[ContextEvent], start: str | No
         steps = [*steps[:_MOST_STEPS], more]
     deleted = {
         name.rpartition("/")[2]
-        for finding in findings
+        for finding in (findings if context else ())
         if isinstance(finding.facts, DeletionFacts) and finding.facts.pull_failed_after
         for name in finding.facts.names or ()
     }
@@ -92,6 +92,8 @@ def _steps(findings: list[Finding], context: list[ContextEvent], start: str | No
 def _is_ongoing(findings: list[Finding], end: str | None, log_ends: dict[str | None, str]) -> bool:
     """An incident is still going when its cause recurs up to the end of the evidence."""
     last = findings[-1]
+    if len(findings) == 1 and not fell_short(last):
+        return False
     if not end or not (log_end := log_ends.get(last.node)):
         return False
     quiet = datetime.fromisoformat(log_end) - datetime.fromisoformat(end)

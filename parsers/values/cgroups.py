@@ -66,4 +66,5 @@ def most_telling(paths: Iterable[str | None]) -> str | None:
         where = place(path)
         return not where.container_id, not where.pod_uid, not where.qos_class
 
-    return min(filter(None, paths), key=lacks, default=None)
+    given = dict.fromkeys(filter(None, paths))
+    return min(given, key=lacks) if len(given) > 1 else next(iter(given), None)

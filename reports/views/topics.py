@@ -70,7 +70,7 @@ def short_id(whole: str, digits: int) -> str:
 
 def _as_problem(incident: Incident, findings: Sequence[Finding]) -> Problem:
     nobody = Party("unknown")
-    examples = [group.example for group in fold(findings)]
+    examples = [group.example for group in fold(findings)] if len(findings) > 1 else findings
     actions = {f"{subject(each)}: {each.advice[0]}": each.snippet for each in examples if each.advice}
     return Problem(
         id=incident.id,
