@@ -52,12 +52,13 @@ def read_evidence(frames: Frames, hints: Hints) -> Evidence:
     return Evidence(frames, hints)
 
 
-def analyse(frames: Frames, hints: Hints) -> Analysis:
+def analyse(frames: Frames, hints: Hints, *, with_problems: bool = True) -> Analysis:
     evidence = read_evidence(frames, hints)
     verdicts = judge(evidence)
     findings = [finding_of(verdict) for verdict in verdicts]
     short = shortages(evidence, verdicts)
-    causes, by_id = root_causes(evidence, verdicts, short), {finding.id: finding for finding in findings}
+    causes = root_causes(evidence, verdicts, short) if with_problems else []
+    by_id = {finding.id: finding for finding in findings}
     problems = [problem_of(Trials(evidence, short), cause, by_id) for cause in causes]
     around, coverage, gaps = context.context(evidence), context.coverage(evidence), find_gaps(evidence, verdicts)
     grouped = incidents(findings, around, coverage)

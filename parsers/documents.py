@@ -80,8 +80,12 @@ class DocumentReader:
             elif head.startswith(passed_over.DUMPED_LOG_START):
                 for end in (passed_over.DUMPED_LOG_END, b"\n"):
                     self._line += sum(block.count(b"\n") for block in streams.through(stream, {end: 0}))
+            elif _SAVED_REPORT.match(head):
+                document = Document(stream, _decoded)
+                self._save_report(document.text())
+                self._line += document.lines
             elif head.startswith((b"{", b"[")):
-                document = Document(stream, None if _SAVED_REPORT.match(head) else _decoded)
+                document = Document(stream, _decoded)
                 for part in document.parts():
                     rows = self._read_part(part, f"line {self._line}#" if self._line > 1 else "", pages)
                     if rows is None and not part.first and not _is_heading(part, stream):
@@ -92,11 +96,13 @@ class DocumentReader:
             else:
                 return
 
+    def _save_report(self, text: str) -> None:
+        self.objects.frames.saved_reports.append(SavedReport(self.objects.source, text))
+
     def _read_part(self, part: Part, pointer: str, pages: Pages) -> Iterable[Record] | None:
         """Read a part's objects, or return its rows. Return None where it is of no known kind."""
         if _SAVED_REPORT.match(part.data):
-            report = SavedReport(self.objects.source, part.data.decode(errors="replace"))
-            self.objects.frames.saved_reports.append(report)
+            self._save_report(part.data.decode(errors="replace"))
             return ()
         if not part.first and _DEEP_JSON.search(part.data, 0, 65536):
             raise limits.past(_TOO_DEEP)

@@ -130,7 +130,8 @@ def _of_report(report: Report, suffix: str) -> dict[str, Any]:
     told = outline(report)
     values: dict[str, Any] = {"outline": told, "happenings": happenings(report)}
     if suffix != "html":
-        return values | {"impact": impact([*told.topics, *told.other_topics])}
+        has_many_nodes = len({tuple(each.nodes) for each in values["happenings"]}) > 1
+        return values | {"impact": impact([*told.topics, *told.other_topics]), "has_many_nodes": has_many_nodes}
     held = listing(told)
     return values | {
         "is_in_headline": is_in_headline(report),

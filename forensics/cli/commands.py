@@ -147,7 +147,8 @@ def what_if(paths: tuple[str, ...], assignments: tuple[str, ...], **given: Any) 
     from forensics.replays.changes import RefusedError
     from forensics.what_if import what_if as replay
 
-    analysis = reading.analysis_of(reading.frames_of(paths, given), given)
+    may_name_a_culprit = any(given[name] for name in ("namespaces", "pods", "ids"))
+    analysis = reading.analysis_of(reading.frames_of(paths, given), given, with_problems=may_name_a_culprit)
     try:
         document = replay(analysis, assignments, reading.selected(analysis.report, given).findings)
     except RefusedError as error:

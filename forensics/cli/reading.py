@@ -101,7 +101,7 @@ def frames_of(paths: Sequence[str], options: dict[str, Any], *, is_audit: bool =
     if server:
         findings = []
         with suppress(NothingRecognisedError):
-            findings = [] if is_audit else analyse(frames, hints(options)).report.findings
+            findings = [] if is_audit else analyse(frames, hints(options), with_problems=False).report.findings
         frames.extend(metrics.history_of(server, findings, options, is_audit=is_audit))
     return frames
 
@@ -111,9 +111,9 @@ def evidence_of(frames: Frames, options: dict[str, Any]) -> Evidence:
         return read_evidence(frames, hints(options))
 
 
-def analysis_of(frames: Frames, options: dict[str, Any]) -> Analysis:
+def analysis_of(frames: Frames, options: dict[str, Any], *, with_problems: bool = True) -> Analysis:
     with _recognising():
-        return analyse(frames, hints(options))
+        return analyse(frames, hints(options), with_problems=with_problems)
 
 
 def report_of(paths: Sequence[str], options: dict[str, Any]) -> Report:

@@ -1,7 +1,7 @@
 """Put the sources in an order that their content gives, so that renaming a file cannot tip a tie."""
 
 from collections import defaultdict
-from itertools import groupby
+from itertools import filterfalse, groupby
 from operator import attrgetter
 from typing import TypeVar
 
@@ -30,7 +30,7 @@ def _ordered(rows: list[_Row]) -> list[_Row]:
         return rows
 
     def content(own: list[_Row]) -> tuple[bool, int, bytes, int]:
-        always_read: list[_Row] = [row for row in own if not _may_go_unread(row)]
+        always_read: list[_Row] = list(filterfalse(_may_go_unread, own))
         ends = [*always_read[:_COMPARED_ROWS], *always_read[-_COMPARED_ROWS:]]
         nameless = [replace(row, origin=replace(row.origin, source="")) for row in ends]
         return own[0].origin.line is not None, -len(always_read), msgspec.json.encode(nameless), -len(own)

@@ -15,7 +15,7 @@ from parsers.frames.kernel import (
     OomTable,
     OomTask,
 )
-from parsers.values.cgroups import most_telling, place, version_by_counters
+from parsers.values.cgroups import place, version_by_counters
 from reports.facts import MemoryKind
 
 _PAGE_SIZES = (4096, 16384, 65536)
@@ -26,11 +26,6 @@ class Exhausted(NamedTuple):
 
     path: str | None
     line: Message
-
-
-def victim_cgroup(report: KernelReport) -> str | None:
-    lines = report.records(OomScope, Kind.OOM_SUMMARY, Kind.OOM_TASK_IN, Kind.OOM_GROUP)
-    return most_telling(line.task_cgroup for line in lines)
 
 
 def is_in_a_cgroup(report: KernelReport) -> bool:
@@ -129,7 +124,7 @@ class Dump:
 
     @property
     def victim_is_outside_pods(self) -> bool:
-        path = victim_cgroup(self.report)
+        path = self.report.victim_cgroup
         return path is not None and place(path).level == "other"
 
     @property

@@ -15,6 +15,7 @@ from parsers.frames.kernel import (
     OomScope,
     Victim,
 )
+from parsers.values.cgroups import most_telling
 from parsers.values.stamps import SECOND_US
 
 GLOBAL_PREFIX = "Out of memory"
@@ -55,7 +56,8 @@ class KernelReport(Struct, eq=False):
     dead: set[int | None] = set()  # The PIDs in its kill lines.
     stage: int = 0
     timed: Message | None = None  # Its latest line with a stamp.
-    victim: Victim | None = None  # Set once all its lines are in.
+    victim: Victim | None = None  # Set once all its lines are in, as is its cgroup.
+    victim_cgroup: str | None = None
     has_gap: bool = False  # Lines were left out after its table began.
     has_early_gap: bool = False
     is_group: bool = False
@@ -259,7 +261,8 @@ def _assemble(machine: NodeId, lines: list[Message]) -> list[KernelReport]:
         if pid:
             by_pid[pid] = report
     for report in reports:
-        report.victim = report.best_victim()
+        scopes = report.records(OomScope, Kind.OOM_SUMMARY, Kind.OOM_TASK_IN, Kind.OOM_GROUP)
+        report.victim, report.victim_cgroup = report.best_victim(), most_telling([each.task_cgroup for each in scopes])
     _mark_rate_limited(reports)
     return reports
 

@@ -166,7 +166,7 @@ class _Merger:
         reports = sorted(kernel_reports(self.evidence), key=lambda report: (report.victim is None, -len(report.lines)))
         needs_starts = bool(reports) and reports[-1].victim is None
         for report in reports:
-            victim, cgroup = report.victim, kernel_memory.victim_cgroup(report)
+            victim, cgroup = report.victim, report.victim_cgroup
             same = self._with_process(victim, report.machine, cgroup) if victim else self._with_same_start(report)
             kill = same or self._new(report.machine)
             kill.reports.append(report)
@@ -233,7 +233,7 @@ class _Merger:
             kill.moment = best(self.evidence.when(line) for line in (*lines, *kill.echoes) if line)
             kill.exhausted = next(filter(None, map(kernel_memory.exhausted, kill.reports)), None)
             paths = (
-                *map(kernel_memory.victim_cgroup, kill.reports),
+                *(report.victim_cgroup for report in kill.reports),
                 *(line.task_cgroup for line in kill.echoes if isinstance(line, Victim)),
                 kill.exhausted and kill.exhausted.path,
             )
@@ -272,7 +272,7 @@ def _flags_bystanders(kill: OomKill) -> bool:
     """On cgroup v1, an OOM in a cgroup notifies every container below it."""
     if (level := kill.level) not in _ABOVE_CONTAINERS or 2 in map(kernel_memory.cgroup_version, kill.reports):
         return False
-    return level != "other" or "kubepods" in (kernel_memory.victim_cgroup(kill.reports[0]) or "")
+    return level != "other" or "kubepods" in (kill.reports[0].victim_cgroup or "")
 
 
 def _explain_flags(evidence: Evidence, kills: list[OomKill]) -> None:

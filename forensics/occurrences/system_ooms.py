@@ -8,7 +8,6 @@ from forensics.evidence.index import Evidence
 from forensics.evidence.moments import Moment, are_within, is_after
 from forensics.evidence.nearby import Nearby
 from forensics.evidence.nodes import NodeId, node_name
-from forensics.occurrences.kernel_memory import victim_cgroup
 from forensics.occurrences.oom_kills import OomKill
 from parsers.frames.common import Kind, Message
 from parsers.values.stamps import SECOND_US
@@ -60,7 +59,11 @@ def with_statuses_joined(evidence: Evidence, kills: list[OomKill]) -> list[OomKi
     announced: dict[OomKill, Moment | None] = {}
     for kill in kills:
         event = next((line for line in kill.echoes if line.kind is Kind.SYSTEM_OOM), None)
-        if event and node_name(kill.machine) and not (kill.pod or kill.run or any(map(victim_cgroup, kill.reports))):
+        if (
+            event
+            and node_name(kill.machine)
+            and not (kill.pod or kill.run or any(report.victim_cgroup for report in kill.reports))
+        ):
             announced[kill] = _when(evidence, kill, event)
     pairs = _fitting(evidence, announced)
     fits = Counter(each for pair in pairs for each in pair)

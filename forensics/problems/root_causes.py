@@ -36,6 +36,7 @@ class RootCause(Struct, eq=False, kw_only=True):
     blame: Blame
     basis: ProblemBasis
     harms: list[Verdict]  # Its kills and evictions.
+    pods: list[PodRecord]  # The culprit's.
     victims: list[Party]
     count: int
     count_is_rough: bool
@@ -55,11 +56,6 @@ class RootCause(Struct, eq=False, kw_only=True):
     @property
     def culprit(self) -> Party:
         return self.blame.culprit
-
-    @property
-    def pods(self) -> list[PodRecord]:
-        """Return the culprit's pods."""
-        return list(dict.fromkeys(each.pod for each in self.blames.values() if each.pod))
 
     @property
     def nodes(self) -> list[str]:
@@ -192,6 +188,7 @@ def _root_cause(evidence: Evidence, key: tuple[object, ...], blames: dict[Verdic
         blame=blame,
         basis=min((each.basis for each in blames.values()), key=_BASES.index),
         harms=harms,
+        pods=list({each.pod: None for each in blames.values() if each.pod}),
         victims=_victims(blames, harms),
         count=count,
         count_is_rough=count > len(harms) > 0,

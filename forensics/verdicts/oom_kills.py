@@ -8,7 +8,7 @@ from forensics.evidence.moments import Moment, is_after, seconds_between
 from forensics.evidence.nodes import node_name
 from forensics.evidence.pods import requested
 from forensics.mechanisms import oom
-from forensics.occurrences.kernel_memory import Dump, is_in_a_cgroup, victim_cgroup
+from forensics.occurrences.kernel_memory import Dump, is_in_a_cgroup
 from forensics.occurrences.kernel_reports import GLOBAL_PREFIX
 from forensics.occurrences.oom_kills import FLAGGED, OomKill
 from forensics.occurrences.pressure import Episodes
@@ -244,7 +244,7 @@ def judge_oom_kill(evidence: Evidence, episodes: Episodes, kill: OomKill) -> Oom
     if bystanders := [(each.pod, each) for each in kill.bystanders if each.status and each.pod]:
         facts.also_flagged = sorted(f"{pod.label}/{each.name}" for pod, each in bystanders)
         verdict.cite(each.status for _, each in bystanders)
-    if report and ".slice:cri-containerd:" in (victim_cgroup(report) or ""):
+    if report and ".slice:cri-containerd:" in (report.victim_cgroup or ""):
         facts.outside_kubepods = True
     verdict.cite([header, *kill.echoes])
     verdict.cite(report.all(Kind.OOM_SUMMARY, Kind.OOM_TASK_IN, Kind.OOM_GROUP) if report else ())

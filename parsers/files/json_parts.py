@@ -56,10 +56,8 @@ def _long_list(head: bytes) -> _LongList | None:
 
 
 class Document:
-    """Without `decode`, it comes as one part, whose value is None."""
-
-    def __init__(self, stream: Stream, decode: Callable[[bytes], Any] | None) -> None:
-        self._stream, self._decode, self._is_divisible = stream, decode or (lambda _: None), decode is not None
+    def __init__(self, stream: Stream, decode: Callable[[bytes], Any]) -> None:
+        self._stream, self._decode = stream, decode
         self._unread = bytearray()
         self.lines = 0  # Line breaks in the parts that were read.
 
@@ -77,6 +75,19 @@ class Document:
             ends = {b"\n" + closer: 0, closer + b"\n" + opener: 1, closer + b"\r\n" + opener: 1, closer + b"\n\n": 0}
             is_indented = self._stream.peek(2)[1:] in (b" ", b"\t")
             yield from streams.through(self._stream, {b"\n" + closer: 0} if is_indented and last == opener else ends)
+
+    def _add(self, block: bytes) -> None:
+        self._unread += block
+        if len(self._unread) > limits.DOCUMENT_BYTES:
+            raise limits.past(f"{limits.DOCUMENT_BYTES >> 20} MiB in one JSON value that is no list")
+
+    def text(self) -> str:
+        """Return it whole, instead of its parts."""
+        for block in self._blocks():
+            self._add(block)
+        text = self._unread.decode(errors="replace")
+        self._take(len(self._unread))
+        return text
 
     def _take(self, size: int) -> None:
         self.lines += stringzilla.count(self._unread, b"\n", 0, size)
@@ -99,10 +110,8 @@ class Document:
     def parts(self) -> Iterator[Part]:
         long, first, start, wanted, pointer = None, 0, 0, 2 * PART_BYTES, ""
         for block in self._blocks():
-            self._unread += block
-            if len(self._unread) > limits.DOCUMENT_BYTES:
-                raise limits.past(f"{limits.DOCUMENT_BYTES >> 20} MiB in one JSON value that is no list")
-            if len(self._unread) < wanted or not self._is_divisible:
+            self._add(block)
+            if len(self._unread) < wanted:
                 continue
             if not long and (long := _long_list(bytes(self._unread[:_HEAD_BYTES]))):
                 start, pointer = len(long.opening), "".join(f"/{key}" for key in long.path)

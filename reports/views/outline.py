@@ -16,10 +16,25 @@ _HARMS_PODS = (FindingKind.OOM_KILL, FindingKind.EVICTION, FindingKind.KILL)
 
 
 class Impact(NamedTuple):
+    """Only the worst few are shown, so the words are worked out when they are asked for."""
+
     workload: str
-    what: str
-    nodes: str
-    topics: list[int]
+    harms: list[tuple[Finding, int]]  # Each with its topic's number.
+
+    @property
+    def what(self) -> str:
+        return "; ".join(
+            f"{KIND_NAMES[kind]}{f' x{times:,}' if times > 1 else ''}: {cause}"
+            for (kind, cause), times in Counter((each.kind, cause_of(each)) for each, _ in self.harms).items()
+        )
+
+    @property
+    def nodes(self) -> str:
+        return listed(sorted({each.node for each, _ in self.harms if each.node}, key=in_natural_order), 2) or "unknown"
+
+    @property
+    def topics(self) -> list[int]:
+        return sorted({number for _, number in self.harms})
 
 
 class Happening(NamedTuple):
@@ -33,10 +48,6 @@ class Outline(NamedTuple):
     nodes: list[tuple[list[str], NodeInfo]]  # Those with the same versions and settings are one.
 
 
-def _nodes_of(findings: Sequence[Finding]) -> str:
-    return listed(sorted({each.node for each in findings if each.node}, key=in_natural_order), 2) or "unknown"
-
-
 def impact(told: Sequence[Topic]) -> list[Impact]:
     """Return what each workload suffered, the worst first. Deleted images are their nodes' loss."""
     groups: dict[str, list[tuple[Finding, int]]] = defaultdict(list)
@@ -46,15 +57,8 @@ def impact(told: Sequence[Topic]) -> list[Impact]:
                 groups[owner(finding)].append((finding, topic.number))
             elif finding.kind is FindingKind.IMAGE_DELETION:
                 groups["Images"].append((finding, topic.number))
-    rows = []
-    for name in sorted(groups, key=lambda name: (name == "Images", -len(groups[name]))):
-        findings = [finding for finding, _ in groups[name]]
-        what = "; ".join(
-            f"{KIND_NAMES[kind]}{f' x{times:,}' if times > 1 else ''}: {cause}"
-            for (kind, cause), times in Counter((each.kind, cause_of(each)) for each in findings).items()
-        )
-        rows.append(Impact(name, what, _nodes_of(findings), sorted({number for _, number in groups[name]})))
-    return rows
+    worst_first = sorted(groups, key=lambda name: (name == "Images", -len(groups[name])))
+    return [Impact(name, groups[name]) for name in worst_first]
 
 
 def happenings(report: Report) -> list[Happening]:
