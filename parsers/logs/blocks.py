@@ -82,4 +82,4 @@ class InFile(NamedTuple):
             joins = self.layout.split(data, joins, found)[0]
         new, again = Repeats().split(data, joins)
         hits = sorted([*new, *again.values()])
-        return list(zip(*self.layout.cut(data, hits, self.first - 1)[:2], strict=True))
+        return list(zip(*self.layout.cut(data, hits, self.first - 1, {})[:2], strict=True))

@@ -2,17 +2,17 @@
 
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
-from itertools import accumulate, repeat
+from itertools import repeat
+from operator import sub
 from typing import NamedTuple
 
-import stringzilla
 from msgspec import Struct
 
 from parsers.frames.common import Message, Origin
 from parsers.frames.messages import message_of
 from parsers.logs import structured
 from parsers.logs.envelopes import Entry, unwrap
-from parsers.logs.scan import Hit
+from parsers.logs.scan import Hit, newlines_before
 from parsers.logs.structured import Framing, Record
 from parsers.wordings import wrapping
 from parsers.wordings.wording import Fields
@@ -55,17 +55,20 @@ class Layout(Struct, frozen=True):
             del rest[on_line]
         return sharing, rest
 
-    def cut(self, data: bytes, hits: list[Hit], lines_before: int) -> Cut:
-        """Return the line of each hit."""
+    def cut(self, data: bytes, hits: list[Hit], lines_before: int, newlines: dict[int, int]) -> Cut:
+        """Return the line of each hit. `newlines` may tell how many stand before each."""
+        ends = [end for end, _ in hits]
+        if not all(map(newlines.__contains__, ends)):
+            newlines = dict(zip(ends, newlines_before(data, ends), strict=True))
+        numbers = [lines_before + newlines[end] for end in ends]
         if self.framing and self.framing.marker != b"\n":
-            bounds = [self.bounds(data, end - 1) for end, _ in hits]
+            bounds = [self.bounds(data, end - 1) for end in ends]
             starts, stops = [start for start, _ in bounds], [stop for _, stop in bounds]
+            numbers = list(map(sub, numbers, map(data.count, repeat(b"\n"), starts, ends)))
         else:
             rfind, find = data.rfind, data.find
-            starts, stops = [rfind(b"\n", 0, end) + 1 for end, _ in hits], [find(b"\n", end) for end, _ in hits]
-        steps = map(stringzilla.count, repeat(data), repeat(b"\n"), [0, *starts], starts)
-        lines = [data[start:stop] for start, stop in zip(starts, stops, strict=True)]
-        return Cut(list(accumulate(steps, initial=lines_before))[1:], lines, stops)
+            starts, stops = [rfind(b"\n", 0, end) + 1 for end in ends], [find(b"\n", end) for end in ends]
+        return Cut(numbers, [data[start:stop] for start, stop in zip(starts, stops, strict=True)], stops)
 
     def entry(self, raw: bytes, line: str, message_at: int) -> Entry | Record:
         """Return the log entry in a line, or the record where it holds something else."""

@@ -112,7 +112,7 @@ class LogReader:
             if shelver and shelver.leave(data, self._offset, now, self.lines):
                 return
             later = scan.joins_in(data, but=set(now))
-        if later and not (shelver and shelver.pack(data, self._chunks, later, self.lines)):
+        if later and not (shelver and shelver.pack(chunk, self._chunks, later, self.lines)):
             self._read_hits(data, later)
 
     def _shelver_if_any(self) -> "Shelver | None":

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Container, Iterator
 from contextlib import nullcontext
 from functools import cache, cached_property, lru_cache, partial
-from itertools import chain, islice
+from itertools import accumulate, chain, islice, repeat
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import hyperscan
@@ -144,6 +144,7 @@ class Chunk(NamedTuple):
     coloured: bytes | None  # The bytes as written, where colour codes were taken out.
     mentions: list[int]  # Where each of `mentions.NEEDLES` ends, in order. None is ever skipped as a repeat.
     joins: list[Hit] | None  # Those on join lines, which a longer source keeps out of `hits`. None if not looked for.
+    newlines: dict[int, int]  # How many stand before the end of each join, where those are few.
 
 
 class Matcher:
@@ -194,6 +195,11 @@ def joins_in(data: bytes, start: int = 0, but: Container[Hit] = ()) -> list[Hit]
     return [hit for hit in hits if hit not in but]
 
 
+def newlines_before(data: bytes, places: list[int]) -> Iterator[int]:
+    """The places are in order."""
+    return accumulate(map(stringzilla.count, repeat(data), repeat(b"\n"), [0, *places], places))
+
+
 def _scan(data: bytes, *, with_joins: bool = True, is_alone: bool = False, coloured: bytes | None = None) -> Chunk:
     hits: list[Hit] = []
     joins: list[Hit] = []
@@ -204,7 +210,10 @@ def _scan(data: bytes, *, with_joins: bool = True, is_alone: bool = False, colou
             return _scan(_COLOUR.sub(b"", data), with_joins=with_joins, is_alone=is_alone, coloured=data)
         hits = [hit for hit in hits if hit[1] < len(_LITERALS)]
     mentioned = [end for end, index in others if index != _ESCAPE]
-    return Chunk(data, hits, stringzilla.count(data, b"\n") - 1, coloured, mentioned, joins if with_joins else None)
+    # Counting is quickest now, while the piece is in this core's cache.
+    ends = [*(end for end, _ in (joins if len(joins) <= _DENSE_HITS else ())), len(data)]
+    newlines = dict(zip(ends, newlines_before(data, ends), strict=True))
+    return Chunk(data, hits, newlines[len(data)] - 1, coloured, mentioned, joins if with_joins else None, newlines)
 
 
 @cache

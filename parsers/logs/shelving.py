@@ -52,17 +52,18 @@ class Shelver:
         self._left.append(InFile(lines_before + 1, self._layout, path, offset, len(data), ends_of(data), tuple(read)))
         return True
 
-    def pack(self, data: bytes, index: int, hits: list[Hit], lines_before: int) -> bool:
+    def pack(self, chunk: scan.Chunk, index: int, hits: list[Hit], lines_before: int) -> bool:
         """Shelve the lines of these hits, unless one of them is wrapped."""
+        data, newlines = chunk.data, chunk.newlines
         again: dict[bytes | int, Hit] = {}
         if is_a_probe := index % _PROBE_EVERY == 0:
-            sampled = self._layout.cut(data, hits[:: -(-len(hits) // _SAMPLES_OF_A_PROBE)], lines_before)
+            sampled = self._layout.cut(data, hits[:: -(-len(hits) // _SAMPLES_OF_A_PROBE)], lines_before, newlines)
             self.samples += zip(sampled.numbers, sampled.lines, strict=True)
         if self._is_repetitive or is_a_probe:  # Looking for repeats costs more than it saves in a log with few.
             total, (hits, again) = len(hits), self._repeats.split(data, hits)
             self._is_repetitive = len(hits) < total / 2
         kept = sorted([*hits, *again.values()]) if again else hits
-        cut = self._layout.cut(data, kept, lines_before)
+        cut = self._layout.cut(data, kept, lines_before, newlines)
         if not self._are_whole(data, cut):
             self._repeats, self._has_wrapped_lines = Repeats(), True
             return False
