@@ -6,6 +6,7 @@ output, any other log wording, and last the reader of other programs' words.
 
 from parsers.documents import DocumentReader
 from parsers.exports import log_stores
+from parsers.files.limits import UnreadableError
 from parsers.files.streams import Stream
 from parsers.frames.common import Channel, Kind, Origin
 from parsers.frames.node_logs import StartupSetting
@@ -100,9 +101,13 @@ class LineReader:
     ) -> None:
         run = _Run(self.documents, framing, pointer)
         run.log.lines = first_line - 1
+        chunks = run.log.chunks(stream, self.frames.shelves)
         try:
-            for chunk in run.log.chunks(stream, self.frames.shelves):
+            for chunk in chunks:
                 run.feed(chunk)
+        except UnreadableError:
+            chunks.close()
+            raise
         finally:
             run.finish()
             self._finish_log(run.log, run.coloured)

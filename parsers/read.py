@@ -36,6 +36,7 @@ def read_source(source: Input, progress: Progress | None = None) -> Frames:
         with opened(source) as file:
             seekable = file if source.size and "://" not in name else None
             stream = Stream(file.read, progress=progress)
+            stream.is_on_disk = bool(seekable)
             if seekable and not source.folder:  # With a folder, it is read on another machine or is soon deleted.
                 stream.path = source.name
             _read(name, stream, frames, 0, seekable)

@@ -22,7 +22,7 @@ from forensics.evidence.clocks import Hints
 from parsers.files import limits, streams
 from parsers.files.listing import inputs
 from parsers.frames.shelves import JOINS
-from parsers.logs import repeats, scan, shelving
+from parsers.logs import repeats, scan, scheduling, shelving
 from parsers.logs.blocks import InFile, Packed
 from parsers.logs.lookup import looked_up
 from parsers.logs.reader import LogReader
@@ -320,12 +320,26 @@ def test_a_quiet_log_is_not_read_twice_for_the_burst_at_its_start(tmp_path):
 
 
 @pytest.mark.parametrize("before", range(2, 12))
-def test_pieces_before_a_refusal_are_all_scanned(before):
+@pytest.mark.parametrize("is_on_disk", [True, False])
+def test_pieces_before_a_refusal_are_all_scanned(before, is_on_disk):
     def pieces():
         yield from (b"\n%d\n" % number for number in range(before))
         raise limits.past("one line")
 
-    seen = []
+    seen, chunks = [], scheduling.scanned(pieces(), lambda _, data: scan.scanned(data), is_on_disk=is_on_disk)
     with pytest.raises(limits.UnreadableError):
-        seen.extend(int(chunk.data) for chunk in scan.scanned(pieces()))
+        seen.extend(int(chunk.data) for chunk in chunks)
     assert seen == list(range(before))
+
+
+def test_a_member_that_is_refused_midway_leaves_the_next_one_whole(tmp_path):
+    deep = b"apiVersion: v1\nkind: Pod\nspec: " + b"[" * 300 + b"\n"
+    (tmp_path / "deep.txt").write_bytes(b"$ kubectl get pod\n" + deep + b"Name: filler\n" * 30_000)
+    with tarfile.open(tmp_path / "both.tar", "w:gz") as archive:
+        archive.add(tmp_path / "deep.txt", "deep.txt")
+        archive.add(DEMO / "kubelet.log", "kubelet.log")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("parsers.lines._PASTE_BYTES", 20_000)
+        report = analyze(tmp_path / "both.tar")
+    assert any("levels of nesting" in note for note in report["notes"])
+    assert causes(report) == causes(analyze(DEMO / "kubelet.log"))

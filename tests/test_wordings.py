@@ -42,7 +42,7 @@ def test_the_record_holds_every_capture_that_the_sample_leaves_out(wording):
 @pytest.mark.parametrize("wording", LOGGED, ids=_name)
 def test_scan_finds_the_sample_and_no_other_wording_takes_it(wording):
     text = f"\n{wording.sample}\n" if wording in scan.WORDINGS else f"\n[1.000000] {wording.sample}\n"
-    chunk = next(scan.scanned(iter([text.replace("--\n", "--\r\n" if "\r" in wording.needle else "--\n").encode()])))
+    chunk = scan.scanned(text.replace("--\n", "--\r\n" if "\r" in wording.needle else "--\n").encode(), is_alone=True)
     found = {each for _, index in chunk.hits + scan.report_bodies(chunk) for each in scan.NEEDLES[index].wordings}
     assert wording in found
     winner = next(each for each in LOGGED if each in found and each.read(wording.sample))

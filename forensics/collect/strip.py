@@ -155,7 +155,7 @@ class Metrics:
 
 def _hits(lines: list[bytes]) -> Iterator[tuple[tuple[Wording, ...], bool]]:
     """Yield the wordings that each line may have, and whether it may speak of an incident in other words."""
-    chunk = next(scan.scanned(iter([b"\n" + b"".join(lines)])))
+    chunk = scan.scanned(b"\n" + b"".join(lines), is_alone=True)
     hits, mentions = sorted(chunk.hits + scan.report_bodies(chunk), reverse=True), chunk.mentions[::-1]
     stop, nothing = 1, scan.Needle(0, ())
     for line in chunk.data.split(b"\n")[1 : len(lines) + 1]:

@@ -46,7 +46,9 @@ def _member(file: _Forward, size: int, outer: Stream) -> Stream:
             raise EOFError
         return data
 
-    return Stream(read, outer)
+    member = Stream(read, outer)
+    member.is_on_disk = outer.is_on_disk
+    return member
 
 
 def tar_members(stream: Stream) -> Iterator[Member]:

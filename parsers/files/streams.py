@@ -34,6 +34,7 @@ class Stream:
         self.taken = 0
         self.failure: str | None = None
         self.path: str | None = None  # Of a plain file that holds these very bytes, and can be opened again.
+        self.is_on_disk = False  # Its bytes need no unpacking, and no waiting.
         self.recut: Callable[[Iterator[bytes]], Iterator[bytes]] = iter  # Mends pieces where a record spans lines.
 
     @property
@@ -175,14 +176,18 @@ def as_file(stream: Stream) -> io.BufferedReader:
     return io.BufferedReader(_File(stream))
 
 
+def _unpacked(file: Any, outer: Stream) -> Stream:
+    """Damage costs the step in which it lies. Long steps are quicker, so they grow with what has been read."""
+    inner: Stream = Stream(lambda size: file.read1(min(size, max(_STEP_BYTES, inner.taken // 64))), outer)
+    return inner
+
+
 def decompressed(stream: Stream) -> Stream | None:
     """Return the stream inside a compressed one, or None where it is not compressed."""
     head = stream.peek(6)
     for magic, opener in _COMPRESSIONS.items():
         if head.startswith(magic):
-            file = opener(as_file(stream))
-            # One step at a time, so that a cut file gives all that came before the cut.
-            return Stream(lambda size: file.read1(min(size, _STEP_BYTES)), stream)  # noqa: B023
+            return _unpacked(opener(as_file(stream)), stream)
     return None
 
 

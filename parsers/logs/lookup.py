@@ -20,6 +20,7 @@ from parsers.frames.shelves import Block, Finder, Line, Shelf
 from parsers.frames.tables import Frames, Problem
 from parsers.logs import scan
 from parsers.logs.blocks import ChangedError
+from parsers.logs.scheduling import threads
 from parsers.patterns import regex
 from parsers.values.cgroups import place
 
@@ -207,7 +208,7 @@ class _Lookup:
             batch = [blocks.popleft() for _ in range(min(left, size))]
             blocks += batch
             left -= len(batch)
-            results = scan.threads().map(self._lines, *zip(*batch, strict=True), repeat(find))
+            results = threads().map(self._lines, *zip(*batch, strict=True), repeat(find))
             for (shelf, _), lines in zip(batch, results, strict=True):
                 for message in self._read_new(shelf, lines):
                     self._wanted.learn(message)

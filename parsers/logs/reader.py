@@ -2,9 +2,9 @@
 
 import re
 from bisect import bisect
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from typing import TYPE_CHECKING
 
 import stringzilla
@@ -61,11 +61,19 @@ class LogReader:
         self._in_report = False
         self._section_edges: list[int] = []
 
-    def chunks(self, stream: Stream, shelves: list[Shelf]) -> Iterator[Chunk]:
+    def chunks(self, stream: Stream, shelves: list[Shelf]) -> Generator[Chunk, None, None]:
         """Scan a stream, each of whose chunks must then be fed. A long log's join lines go on `shelves` unread."""
         self._shelves, self._stream, self._offset = shelves, stream, stream.offset - 1
         pieces = streams.pieces(stream, self.framing.marker if self.framing else None)
-        return scan.scanned(pieces, lambda index: not self._shelver or self._shelver.wants_joins(index))
+        if len(first := list(islice(pieces, 2))) < 2:
+            yield from (scan.scanned(piece, is_alone=True) for piece in first)
+            return
+        from parsers.logs import scheduling
+
+        yield from scheduling.scanned(chain(first, pieces), self._scan, is_on_disk=stream.is_on_disk)
+
+    def _scan(self, index: int, piece: bytes) -> Chunk:
+        return scan.scanned(piece, with_joins=not self._shelver or self._shelver.wants_joins(index))
 
     def feed(self, chunk: Chunk) -> None:
         data, first = chunk.data, len(self.messages)

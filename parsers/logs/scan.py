@@ -2,25 +2,20 @@
 
 import threading
 from collections.abc import Callable, Container, Iterator
-from contextlib import nullcontext
-from functools import cache, cached_property, lru_cache, partial
-from itertools import accumulate, chain, islice, repeat
-from typing import TYPE_CHECKING, Any, NamedTuple
+from functools import cache, cached_property, lru_cache
+from itertools import accumulate, repeat
+from typing import Any, NamedTuple
 
 import hyperscan
 import stringzilla
 from msgspec import Struct
 
-from parsers.files.limits import UnreadableError
 from parsers.frames.common import Kind
 from parsers.frames.shelves import JOINS
 from parsers.patterns import regex
 from parsers.values import mentions
 from parsers.wordings import kernel, kubelet, others, runtimes, wrapping
 from parsers.wordings.wording import Wording
-
-if TYPE_CHECKING:
-    from concurrent.futures import ThreadPoolExecutor
 
 WORDINGS = (
     *kubelet.WORDINGS,
@@ -31,9 +26,7 @@ WORDINGS = (
     *others.MARKS,
 )
 
-_DENSE_HITS = 500  # In a piece.
-_BATCH_PIECES = 8
-_KEPT_FREE_BYTES = 30 << 20
+DENSE_HITS = 500  # In a piece.
 _COLOUR = regex(wrapping.COLOUR.pattern.encode())
 
 # hyperscan looks for a literal's last eight bytes first. With these ends, it would stop at most lines of a kubelet's.
@@ -200,63 +193,18 @@ def newlines_before(data: bytes, places: list[int]) -> Iterator[int]:
     return accumulate(map(stringzilla.count, repeat(data), repeat(b"\n"), [0, *places], places))
 
 
-def _scan(data: bytes, *, with_joins: bool = True, is_alone: bool = False, coloured: bytes | None = None) -> Chunk:
+def scanned(data: bytes, *, with_joins: bool = True, is_alone: bool = False, coloured: bytes | None = None) -> Chunk:
+    """`is_alone` is for a source's only piece, whose join lines are read like any other."""
     hits: list[Hit] = []
     joins: list[Hit] = []
     add = (hits.append, hits.append if is_alone else joins.append)
     _needles(with_joins=with_joins).scan(data, lambda index, _s, end, _f, _c: add[_IS_A_JOIN[index]]((end, index)))
     if others := [hit for hit in hits if hit[1] >= len(_LITERALS)]:
         if not coloured and any(index == _ESCAPE for _, index in others):  # grep --color paints inside the needles.
-            return _scan(_COLOUR.sub(b"", data), with_joins=with_joins, is_alone=is_alone, coloured=data)
+            return scanned(_COLOUR.sub(b"", data), with_joins=with_joins, is_alone=is_alone, coloured=data)
         hits = [hit for hit in hits if hit[1] < len(_LITERALS)]
     mentioned = [end for end, index in others if index != _ESCAPE]
     # Counting is quickest now, while the piece is in this core's cache.
-    ends = [*(end for end, _ in (joins if len(joins) <= _DENSE_HITS else ())), len(data)]
+    ends = [*(end for end, _ in (joins if len(joins) <= DENSE_HITS else ())), len(data)]
     newlines = dict(zip(ends, newlines_before(data, ends), strict=True))
     return Chunk(data, hits, newlines[len(data)] - 1, coloured, mentioned, joins if with_joins else None, newlines)
-
-
-@cache
-def threads() -> "ThreadPoolExecutor":
-    """Return the threads for work that releases the GIL: scanning, compressing and inflating."""
-    from concurrent.futures import ThreadPoolExecutor
-
-    return ThreadPoolExecutor(2)
-
-
-def scanned(pieces: Iterator[bytes], wants_joins: Callable[[int], bool] = lambda _: True) -> Iterator[Chunk]:
-    """Scan pieces in order, a batch at a time.
-
-    Reading and scanning release the GIL, but each hit takes it back. So two threads do both, and a batch is handed on
-    only when it is done: beside other Python, they would only wait. Where hits are many, they scan in turn.
-    """
-    first = list(islice(pieces, 2))
-    if len(first) < 2:
-        yield from (_scan(piece, is_alone=True) for piece in first)
-        return
-    bytes(_KEPT_FREE_BYTES)  # Once glibc has freed this much at once, it stops giving each batch back to the kernel.
-    numbered, reading, scanning = enumerate(chain(first, pieces)), threading.Lock(), threading.Lock()
-
-    def scan_some(batch: Iterator[tuple[int, bytes]], done: dict[int, Chunk], in_turn: bool) -> UnreadableError | None:
-        while True:
-            try:
-                with reading:
-                    index, piece = next(batch)
-            except StopIteration:
-                return None
-            except UnreadableError as refusal:
-                return refusal
-            with scanning if in_turn else nullcontext():
-                done[index] = _scan(piece, with_joins=wants_joins(index))
-
-    size, is_dense = 1, True
-    while size:
-        done: dict[int, Chunk] = {}
-        work = partial(scan_some, islice(numbered, size), done, is_dense)
-        helper = threads().submit(work)
-        refusals = work(), helper.result()
-        size = _BATCH_PIECES if done else 0
-        is_dense = sum(len(each.hits) + len(each.joins or ()) for each in done.values()) > _DENSE_HITS * len(done)
-        yield from map(done.pop, sorted(done))
-        for refusal in filter(None, refusals):
-            raise refusal

@@ -14,6 +14,7 @@ from parsers.logs.blocks import InFile, Packed, ends_of
 from parsers.logs.layout import Cut, Layout
 from parsers.logs.repeats import Repeats
 from parsers.logs.scan import Hit
+from parsers.logs.scheduling import threads
 
 _BLOCK_LINES = 2000
 _LATEST_LINES = 20_000
@@ -101,7 +102,7 @@ class Shelver:
 
     def _close_block(self) -> None:
         if self._lines:
-            self._packed.append(scan.threads().submit(Packed.of, self._lines))
+            self._packed.append(threads().submit(Packed.of, self._lines))
             self._lines = []
         if len(self._packed) > _WAITING_BLOCKS:
             self._packed[-_WAITING_BLOCKS].result()
