@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from forensics.evidence.assumptions import Assumption, PlacedOnNode
@@ -29,6 +29,7 @@ class NodeId(NamedTuple):
     folder: str = ""
 
 
+@lru_cache(maxsize=4096)
 def folder_of(source: str) -> str:
     """Return the folder or archive that holds a file. A drop-in belongs with the file that it extends."""
     folder = source[: max(source.rfind("/"), source.rfind("!")) + 1]

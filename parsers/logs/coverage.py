@@ -65,14 +65,17 @@ class Coverage:
         return edge if isinstance(edge, Edge) else None
 
     def _sample(self, data: bytes, lines_before: int, *, from_end: bool) -> None:
+        edges: dict[int, Edge | None] = {}  # By the start of its line, which may hold several signs.
         for sign in _SIGNS:
             for start, stop in self._lines_with(data, sign, from_end=from_end):
-                if edge := self._edge(data[start : min(stop, start + _READ_BYTES)], 0):
-                    edge.position = lines_before + stringzilla.count(data, b"\n", 0, start)
-                    edge.origin = self._layout.origin(edge.position, "")
-                    self._edges.add((edge.host, edge.channel, edge.relevance), edge)
-                    if edge.relevance:
-                        break
+                if start not in edges:
+                    edges[start] = edge = self._edge(data[start : min(stop, start + _READ_BYTES)], 0)
+                    if edge:
+                        edge.position = lines_before + stringzilla.count(data, b"\n", 0, start)
+                        edge.origin = self._layout.origin(edge.position, "")
+                        self._edges.add((edge.host, edge.channel, edge.relevance), edge)
+                if (edge := edges[start]) and edge.relevance:
+                    break
 
     def _lines_with(self, data: bytes, sign: bytes, *, from_end: bool) -> Iterator[tuple[int, int]]:
         at = len(data) - 1 if from_end else 0

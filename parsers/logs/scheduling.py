@@ -7,7 +7,6 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
 from functools import cache, partial
 from itertools import islice
 
@@ -47,10 +46,10 @@ def _with_reading_ahead(pieces: Iterator[Piece], scan: Scan) -> Generator[Chunk,
 
 
 def _side_by_side(pieces: Iterator[Piece], scan: Scan) -> Generator[Chunk, None, None]:
-    """Both threads read and scan a batch, which is handed on when it is done. Where hits are many, they take turns."""
-    reading, scanning = threading.Lock(), threading.Lock()
+    """Both threads read and scan a batch, which is handed on when it is done. Where hits are many, one does it all."""
+    reading = threading.Lock()
 
-    def scan_some(batch: Iterator[Piece], done: dict[int, Chunk], in_turn: bool) -> UnreadableError | None:
+    def scan_some(batch: Iterator[Piece], done: dict[int, Chunk]) -> UnreadableError | None:
         while True:
             try:
                 with reading:
@@ -59,17 +58,16 @@ def _side_by_side(pieces: Iterator[Piece], scan: Scan) -> Generator[Chunk, None,
                 return None
             except UnreadableError as refusal:
                 return refusal
-            with scanning if in_turn else nullcontext():
-                done[index] = scan(index, piece)
+            done[index] = scan(index, piece)
 
-    size, is_dense = 1, True
+    size = 1
     while size:
         done: dict[int, Chunk] = {}
-        work = partial(scan_some, islice(pieces, size), done, is_dense)
-        helper = threads().submit(work)
-        refusals = work(), helper.result()
-        size = _BATCH_PIECES if done else 0
-        is_dense = sum(len(each.hits) + len(each.joins or ()) for each in done.values()) > DENSE_HITS * len(done)
+        work = partial(scan_some, islice(pieces, size), done)
+        helpers = [threads().submit(work)] if size > 1 else []
+        refusals = [work(), *(each.result() for each in helpers)]
+        hits = sum(len(each.hits) + len(each.joins or ()) for each in done.values())
+        size = 0 if not done else 1 if hits > DENSE_HITS * len(done) else _BATCH_PIECES
         yield from map(done.pop, sorted(done))
         for refusal in filter(None, refusals):
             raise refusal
