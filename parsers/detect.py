@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import webencodings
@@ -15,11 +15,13 @@ from parsers.frames.common import Kind
 from parsers.frames.tables import Frames, Problem, Source
 from parsers.kubectl.node_templates import template_documents
 from parsers.kubectl.objects import ObjectReader
-from parsers.lines import LineReader
 from parsers.logs import structured
 from parsers.metrics import forms
 from parsers.patterns import regex
 from parsers.values.fields import Record, decode_json
+
+if TYPE_CHECKING:
+    from parsers.lines import LineReader
 
 _HEAD_BYTES = 65536
 _PRETTY_JSON = regex(rb"\s*[{\[]\s*\n|\s*\[\s*[{\[]")
@@ -50,8 +52,16 @@ class TextReader:
         self.source, self.frames = source, frames
         self.objects = ObjectReader(source, frames)
         self.documents = DocumentReader(self.objects, self._read_rows)
-        self.lines = LineReader(self.documents)
         self._head = b""
+        self._lines: LineReader | None = None
+
+    @property
+    def lines(self) -> "LineReader":
+        """kubectl's JSON and YAML need none of the log scanner's imports."""
+        from parsers.lines import LineReader
+
+        self._lines = self._lines or LineReader(self.documents)
+        return self._lines
 
     def read(self, stream: Stream, pointer: str | None = None) -> None:
         """Read the text. `pointer` names its lines where they are not the file's own."""
@@ -81,7 +91,8 @@ class TextReader:
             frames.problems.append(Problem(self.source, _what_it_is(self._head), skipped=True))
         if not formats:
             frames.messages[:] = [each for each in frames.messages if each.kind is Kind.MENTION]
-        frames.sources.append(Source(self.source, formats, self.lines.count, len(frames.pods), self.objects.events))
+        count = self._lines.count if self._lines else None
+        frames.sources.append(Source(self.source, formats, count, len(frames.pods), self.objects.events))
 
     def read_framed(self, stream: Stream, framing: structured.Framing) -> None:
         self.lines.read(stream, framing)

@@ -1,8 +1,7 @@
 """The vocabulary of findings: their kinds, their causes, and what goes with each."""
 
 from enum import StrEnum, auto
-
-from msgspec import Struct
+from typing import NamedTuple
 
 
 class FindingKind(StrEnum):
@@ -58,13 +57,13 @@ class Cause(StrEnum):
     UNDETERMINED = auto()
 
 
-class AboutKind(Struct, frozen=True):
+class AboutKind(NamedTuple):
     name: str
     id_prefix: str
     weight: int  # How much harm one finding stands for.
 
 
-class AboutCause(Struct, frozen=True):
+class AboutCause(NamedTuple):
     name: str
     kinds: tuple[FindingKind, ...]
     resource: Resource | None = None

@@ -1,7 +1,7 @@
 """The commands, as contract and help text."""
 
+import os
 import sys
-from pathlib import Path
 from typing import Any
 
 import click
@@ -9,7 +9,7 @@ import click
 from forensics.cli import explaining, live, metrics, options, sharing
 from forensics.cli.options import Failure
 
-_PACKAGE = Path(__file__).parent.parent
+_PACKAGE = os.path.dirname(os.path.dirname(__file__))
 
 
 class _Commands(click.Group):
@@ -87,7 +87,7 @@ def demo(save_evidence: str | None, **given: Any) -> None:
         from shutil import copytree
 
         with writing.writing(save_evidence):
-            copytree(_PACKAGE / "demo", save_evidence)
+            copytree(os.path.join(_PACKAGE, "demo"), save_evidence)
     with chdir(_PACKAGE):
         report = reading.selected(reading.report_of(["demo"], {}), given)
     writing.show(report, given)

@@ -1,19 +1,20 @@
 """`explain`: the page of a topic, or the page that best fits some words."""
 
 import re
-from pathlib import Path
 
 import click
 
 from forensics.cli.options import Failure
 from forensics.cli.stdout import print_answer
 
-_PAGES = Path(__file__).parent.parent / "causes"
 _TITLE_WEIGHT = 10
 
 
 def _topics() -> dict[str, str]:
-    return {page.stem: page.read_text(encoding="utf-8") for page in sorted(_PAGES.glob("*.md"))}
+    from pathlib import Path
+
+    folder = Path(__file__).parent.parent / "causes"
+    return {page.stem: page.read_text(encoding="utf-8") for page in sorted(folder.glob("*.md"))}
 
 
 def _title(page: str) -> str:

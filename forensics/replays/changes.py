@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from difflib import get_close_matches
 
 from msgspec import Struct
 
@@ -47,6 +46,8 @@ class Changes(Struct, eq=False):
 
 
 def _unknown(what: str, word: str, valid: Iterable[str]) -> RefusedError:
+    from difflib import get_close_matches
+
     nearest = get_close_matches(word, sorted(set(valid)), n=3, cutoff=0.2)
     return RefusedError(
         f"unknown {what} {word!r}"
