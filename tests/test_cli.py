@@ -198,3 +198,13 @@ def test_completion_offers_topics():
 
 def test_local_collection_takes_no_cluster_options():
     assert "--local takes no" in run("collect", "--local", "--node", "a", "--dry-run").output
+
+
+@pytest.mark.parametrize(
+    ("arguments", "spared"), [(["--help"], "msgspec"), (["analyze", DEMO / "pods.json"], "hyperscan")]
+)
+def test_a_command_imports_only_what_it_needs(arguments, spared):
+    environment = {"PYTHONPROFILEIMPORTTIME": "1", "PYTHONPATH": ":".join(sys.path)}
+    imports = run_process(*arguments, env=environment).stderr.decode()
+    assert "click" in imports
+    assert spared not in imports

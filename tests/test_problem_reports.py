@@ -13,7 +13,7 @@ from reported import fleet, saved_fleet
 from support import CAPTURES, DEMO, FIXTURES, analyze, document, run, run_process
 
 from forensics.history.trends import Occurrence, Watch, directions
-from reports.document import load_report, to_json
+from reports.document import json_pieces, load_report, to_json
 from reports.pictures import Limit, Line, Mark, MemoryPicture
 from reports.views.plots import memory_plot
 from reports.views.sparkline import sparkline
@@ -218,3 +218,10 @@ def test_an_audit_says_how_many_sets_of_settings_it_left_out(options, is_cut, tm
         (folder := tmp_path / "nodes" / f"node-{at}").mkdir(parents=True)
         (folder / "configz.json").write_text(f'{{"kubeletconfig": {{"imageGCHighThresholdPercent": {81 + at}}}}}')
     assert ("more sets of settings; --all shows them" in run("audit", tmp_path, *options).stdout) == is_cut
+
+
+@pytest.mark.parametrize("count", [0, 1, 25, 26, 50, 51])
+def test_json_written_in_pieces_is_the_same_json(count):
+    whole = load_report(saved_fleet(600))
+    report = replace(whole, findings=whole.findings[:count], notes=["[a]\n ]"] * count)
+    assert b"".join(json_pieces(report)) == to_json(report)

@@ -14,6 +14,8 @@ from parsers.patterns import regex
 
 _SIGNS = (b".go:", b"level=", b"kernel", b"\n")
 _TRIES = 25
+# A journal's record takes the room of several lines, so a chunk of them spans that much less time.
+_LINE_BYTES, _BULKIEST = 400, 3
 _READ_BYTES = 65536
 # What people grep for. A line without any of it shows that the log was not filtered.
 _RELATED = regex(r"(?i)image|evict|oom|kill|garbage|disk|pressure|memory|reclaim")
@@ -26,11 +28,14 @@ class Coverage:
         self._layout, self._formats = layout, formats
         self._edges = Ends()
         self._marks: list[Message] = []
+        self._unmarked = 0  # Chunks to pass over before the next mark.
         self._last: list[tuple[bytes, int]] = []
 
     def feed(self, data: bytes, lines_before: int) -> None:
         if not self._last:
             self._sample(data, lines_before, from_end=False)
+        elif self._unmarked:
+            self._unmarked -= 1
         else:
             self._mark(data, lines_before)
         self._last = [*self._last[-1:], (data, lines_before)]
@@ -43,6 +48,8 @@ class Coverage:
         if edge := self._edge(data[start:stop], lines_before + stringzilla.count(data, b"\n", 0, start)):
             edge.relevance = None
             self._marks.append(edge)
+            is_a_record = self._layout.framing or data.startswith(b"{", start)
+            self._unmarked = min(_BULKIEST, (stop - start) // _LINE_BYTES) if is_a_record else 0
 
     def finish(self) -> list[Message]:
         for data, lines_before in self._last:

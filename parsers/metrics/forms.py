@@ -51,4 +51,4 @@ def form_of(head: bytes) -> Form | None:
         return Form.ANSWER
     if _WHOLE_TEXT.match(head) or (b'="' in head and b'"}' in head and _SAMPLE_LINE.search(head)):
         return Form.TEXT
-    return Form.GRAFANA if GRAFANA.match(head) else None
+    return Form.GRAFANA if b"time" in head[:1000].lower() and GRAFANA.match(head) else None

@@ -194,7 +194,7 @@ class Fields:
 
     def _add(self, record: Record, prefix: str, depth: int) -> None:
         for key, value in record.items():
-            if type(value) is not str or " reason=" in value or value[:1] == "{":
+            if type(value) is not str or " reason=" in value or value.startswith("{"):
                 value = opened(value)
             if value is None or (type(value) is str and value in _BLANKS):
                 continue
@@ -218,10 +218,12 @@ class Fields:
         return list(map(Field._make, sorted(self._by_role[role]))) if role in self._by_role else []
 
     def texts(self, role: Role) -> list[str]:
-        return [text for field in self.ranked(role) if (text := as_text(field.value))]
+        if role not in self._by_role:
+            return []
+        return [text for _, _, _, value in sorted(self._by_role[role]) if (text := as_text(value))]
 
     def text(self, role: Role) -> str | None:
-        return next(iter(self.texts(role)), None) if role in self._by_role else None
+        return next(iter(self.texts(role)), None)
 
     def labels(self) -> Record:
         """Return the fields that hold for every row of a stream or batch."""
@@ -234,6 +236,8 @@ class Fields:
 
 
 def as_text(value: Any) -> str | None:
+    if type(value) is str:
+        return value
     if isinstance(value, list) and value:  # The journal writes bytes as numbers, and a repeated field as a list.
         if all(type(item) is int and 0 <= item < 256 for item in value):
             return bytes(value).decode(errors="replace")

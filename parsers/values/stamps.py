@@ -85,7 +85,7 @@ def stamp(text: str) -> Stamp | None:
     >>> stamp("12月 18 20:56:44").has_year, stamp("0001-01-01T00:00:00Z")
     (False, None)
     """
-    for form in _FORMS:
+    for form in _FORMS if ":" in text else ():
         if found := form.search(text, 0, 80):
             break
     else:
@@ -112,7 +112,7 @@ def epoch(microseconds: int) -> Stamp | None:
     """Return the stamp of a Unix time."""
     if not 10**14 < microseconds < 7 * 10**15:
         return None
-    text = datetime.fromtimestamp(microseconds // SECOND_US, UTC).strftime("%Y-%m-%dT%H:%M:%S")
+    text = datetime.fromtimestamp(microseconds // SECOND_US, UTC).isoformat()[:19]
     return Stamp(f"{text}.{microseconds % SECOND_US:06}Z", microseconds, offset_s=0, precision_us=1)
 
 
