@@ -8,12 +8,12 @@ from parsers.documents import DocumentReader
 from parsers.exports import log_stores
 from parsers.files.limits import UnreadableError
 from parsers.files.streams import Stream
-from parsers.frames.common import Channel, Kind, Origin
+from parsers.frames.common import Origin
 from parsers.frames.node_logs import StartupSetting
 from parsers.frames.tables import Problem
 from parsers.kubectl.leftovers import Leftovers
 from parsers.logs import scan, structured
-from parsers.logs.reader import LogReader
+from parsers.logs.reader import LogReader, kubelets_lines
 from parsers.wordings import kubelet_config
 from parsers.wordings.wrapping import as_written
 
@@ -62,9 +62,7 @@ class _Run:
     def _hold(self, chunk: scan.Chunk, first: int, known: int) -> None:
         log, said = self.log, self.log.messages[known:]
         self._worded.update(each.position for each in said)
-        taken = log.record_lines | {
-            each.position for each in said if each.channel is Channel.KUBELET and each.kind is not Kind.START_OOM_KILLED
-        }
+        taken = log.record_lines | kubelets_lines(said)
         lines = enumerate(chunk.data.decode(errors="replace").split("\n")[1:-1], first)
         # An empty line in the place of another reader's still parts the lines around it.
         self._pasted += (

@@ -179,3 +179,38 @@ def test_an_event_in_an_unknown_wording_still_prevents_an_all_clear():
     left = strip.object_list([{"kind": "Event", "involvedObject": about, "message": f"pod was evicted for {SECRET}"}])
     assert SECRET.encode() not in left
     assert analyze("-", stdin=left)["headline"].startswith("Not settled")
+
+
+def status_patch(**status):
+    ended = {"exitCode": 137, "reason": "OOMKilled", "message": f'{SECRET}\n"x"', "finishedAt": "2026-03-14T08:59:58Z"}
+    container = {"name": "app", "containerID": f"containerd://{'b2' * 32}", "state": {"terminated": ended}}
+    status = status or {"containerStatuses": [container], "podIP": SECRET}
+    patch = json.dumps({"metadata": {"uid": "331370ab-36dc-4e4f-a662-a5be6c0838e9"}, "status": status}, separators=",:")
+    return f'failed to patch status {json.dumps(patch)} for pod "shop"/"web-0": {SECRET}'
+
+
+@pytest.mark.parametrize(
+    "spelt",
+    [
+        lambda error: f'I0314 09:00:00.000000 214 status_manager.go:877] "Failed to update status for pod" pod="shop/web-0" err={json.dumps(error)}',
+        lambda error: f'W0314 09:00:00.000000 214 status_manager.go:550] Failed to update status for pod "web-0_shop(331370ab-36dc-4e4f-a662-a5be6c0838e9)": {error}',
+        lambda error: json.dumps({"ts": 1773478800000.1, "caller": "status/status_manager.go:877", "msg": "Failed to update status for pod", "pod": {"name": "web-0", "namespace": "shop"}, "err": error}, separators=",:"),
+    ],
+)  # fmt: skip
+@pytest.mark.parametrize(
+    ("error", "expected"),
+    [
+        (status_patch(), ("oom_kill", "undetermined", "app", 137)),
+        (
+            status_patch(reason="Evicted", message=f"The node was low on resource: memory. {SECRET}"),
+            ("eviction", "memory_pressure", None, None),
+        ),
+    ],
+)
+def test_a_status_that_the_kubelet_could_not_send_keeps_its_finding(spelt, error, expected):
+    line = f"{KUBELET}{spelt(error)}\n"
+    assert SECRET not in kept(line)
+    for text in (line, kept(line)):
+        (finding,) = analyze("-", stdin=text)["findings"]
+        assert (finding["namespace"], finding["pod"]) == ("shop", "web-0")
+        assert (finding["kind"], finding["cause"], finding["container"], finding["facts"].get("exit_code")) == expected

@@ -1,5 +1,6 @@
 """Keep only what the analysis reads of what `collect` gathers. A field or word that is not known here is dropped."""
 
+import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -19,7 +20,7 @@ from parsers.patterns import regex
 from parsers.values.heap import as_variable
 from parsers.wordings import kernel, kubelet_config
 from parsers.wordings.essence import escape, line_essence, notice_essence, topic_essence
-from parsers.wordings.wording import Wording
+from parsers.wordings.wording import Wording, pod_names, unescape
 
 _ANY_KEYS: Tree = {}  # A map whose keys are its data, such as labels.
 _BATCH_LINES = 2000
@@ -55,6 +56,7 @@ _ANSWER: Tree = {
     "images": [{"id": None, "repoTags": [None], "size": None}],
 }
 _LOGRUS_HEADER = regex(r'.*? level=\w+ msg="?')
+_PATCH = regex(r'\{(\\{0,7})"(?:metadata|status)\\*":')
 _INDENTED = regex(r"^\s|\]: \s")
 _MARK = regex(r"-- Boot [0-9a-f]{32} --|\.\.\.")  # A reboot, or lines that were lost.
 
@@ -168,17 +170,38 @@ def _hits(lines: list[bytes]) -> Iterator[tuple[tuple[Wording, ...], bool]]:
         yield needle.wordings, may_mention
 
 
-def _kept_line(line: str, entry: Entry, channel: Channel, wordings: tuple[Wording, ...], topic: str) -> str | None:
+def _status_patch(entry: Entry) -> str:
+    """Return what is read in a pod's status that the kubelet could not send. It may be the pod's only trace."""
+    if entry.go_file != "status_manager.go" or not (start := _PATCH.search(entry.text)):
+        return ""
+    written = entry.text[start.start() :]
+    for _ in range(len(start[1]).bit_length()):  # Each quoting doubles the backslashes, and adds one.
+        written = unescape(written)
+    try:
+        patch = _kept(json.JSONDecoder().raw_decode(written)[0], _OBJECT)
+    except (ValueError, RecursionError):
+        return ""
+    pods = "".join(f' pod="{each.namespace}/{each.pod}"' for each in pod_names(entry.text[: start.start()])[:1])
+    return f'"Status of a pod"{pods} patch="{escape(msgspec.json.encode(patch).decode())}"'
+
+
+def _kept_line(
+    line: str, entry: Entry, channel: Channel, wordings: tuple[Wording, ...], may_mention: bool
+) -> str | None:
     """Return a line's envelope, which shows that the log is whole, with what is read in its message."""
-    is_kernel = channel is Channel.KERNEL
+    is_kernel, topic = channel is Channel.KERNEL, topic_essence(entry.text) if may_mention else ""
     dropped = f"[{channel} message dropped{f'; it said {topic}' if topic else ''}]"
     wordings = tuple(each for each in wordings if (each.channel is Channel.KERNEL) == is_kernel)
+
+    def rest(opened: Entry) -> str:
+        return (may_mention and _status_patch(opened)) or dropped
+
     if (start := line.find('{"ts":')) >= 0 and not entry.inner and with_json_klog(entry).go_file:
         written = decode_json(line[start:])
         record = {
             "ts": written["ts"],
             "caller": written["caller"],
-            "msg": line_essence(wordings, entry.text) or dropped,
+            "msg": line_essence(wordings, entry.text) or rest(entry),
         }
         return line[:start] + msgspec.json.encode(record).decode()
     if entry.inner and not entry.go_file and (header := _LOGRUS_HEADER.match(line)):
@@ -192,7 +215,7 @@ def _kept_line(line: str, entry: Entry, channel: Channel, wordings: tuple[Wordin
         return envelope + ("#012".join(filter(None, parts)) or dropped)
     # klog indents a value's further lines, and gives them no header. Such a line may say anything.
     is_continued = (not entry.inner and channel is Channel.KUBELET) or _INDENTED.search(line, 0, len(envelope) + 2)
-    return None if is_continued else envelope + (line_essence(wordings, entry.text) or dropped)
+    return None if is_continued else envelope + (line_essence(wordings, entry.text) or rest(entry))
 
 
 def node_lines(lines: Iterable[bytes], only: tuple[Channel, ...] | None = None) -> Iterator[bytes]:
@@ -208,7 +231,7 @@ def node_lines(lines: Iterable[bytes], only: tuple[Channel, ...] | None = None) 
                 if entry.format == "klog" and not entry.program:  # RKE2 gives the kubelet a file of its own.
                     channel = Channel.KUBELET
                 if channel and (not only or channel in only):
-                    kept = _kept_line(line, entry, channel, wordings, topic_essence(entry.text) if may_mention else "")
+                    kept = _kept_line(line, entry, channel, wordings, may_mention)
             elif _MARK.fullmatch(line):
                 kept = line
             elif channel is Channel.KERNEL and (essence := line_essence(wordings, line)):

@@ -1,8 +1,8 @@
 """Which node each observation belongs to."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterator
 from functools import cache, lru_cache
 from typing import NamedTuple
 
@@ -74,6 +74,18 @@ def _spellings(name: str) -> set[str]:
 def _only(host: str) -> frozenset[str]:
     """Nearly every identifier is on one node, so they share that node's set."""
     return frozenset({host})
+
+
+def _hosts_in(folders: Container[str], messages: list[Message]) -> dict[str, set[str]]:
+    """Return the hosts that write the logs in each of these folders."""
+    found: dict[str, set[str]] = defaultdict(set)
+    for source, host in {(each.origin.source, each.host) for each in messages if each.channel in LOG_CHANNELS}:
+        folder = folder_of(source)
+        while folder and folder not in folders:
+            folder = folder_of(folder[:-1])
+        if host and folder in folders:
+            found[folder].add(host)
+    return found
 
 
 class Machines:
@@ -148,7 +160,9 @@ class Machines:
                 said[message.logged_by].add(message.host)
             else:
                 hosts.add(message.host)
-        hosts |= {values["host"] for values in self._context.values() if "host" in values}
+        told = {folder: values["host"] for folder, values in self._context.items() if "host" in values}
+        beside = _hosts_in(told, frames.messages) if set(told.values()) - hosts else {}
+        hosts |= set(told.values())
         if not (unknown := hosts - nodes):
             return
         for message in frames.messages if self._node_of else ():
@@ -168,6 +182,12 @@ class Machines:
                 if len(candidates) == 1:
                     self._alias[host] = next(iter(candidates))
                     break
+        folders_of = Counter(host for logged in beside.values() for host in logged)  # Many may be `localhost`.
+        for folder, logged in beside.items():
+            # One machine's folder, whose logs all call it something else. The API's name for it wins, then the logs'.
+            given, name = self.canonical(told[folder]), self.canonical(host := min(logged))
+            if len(logged) == folders_of[host] == 1 and given != name and not {given, name} <= nodes:
+                self._alias |= {host: given} if given in nodes else {told[folder]: name}
 
     def _place_sources(self, frames: Frames, notes: set[Assumption]) -> None:
         unplaced = {

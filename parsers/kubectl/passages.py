@@ -55,7 +55,8 @@ _PODS = Finder(
     "pod worker agent connection logs / event",
     rf"(?<![\w-])(?i:pod(?:[ _.-]?name)?){IS}(?!null|nil|(?<=: )[a-z]+ [a-z]+[ /-]){_MAYBE_SPACED}(?P<value>{_NAME})",
     rf"(?<![\w-])Pod: \w+ (?P<namespace>{_NAME})/(?P<value>{_NAME})",
-    rf"(?<![\w-])(?i:pod)\s*{_OPENS}{_MAYBE_SPACED}(?P<value>{_NAME})\\*[\"'`\])]",
+    rf"(?<![\w-])(?i:pod)\s*{_OPENS}{_MAYBE_SPACED}(?P<value>{_NAME})\\*[\"'`\])](?!/{_OPENS})",
+    rf'(?<![\w-])(?i:pod) \\*"(?P<namespace>{_NAME})\\*"/\\*"(?P<value>{_NAME})',  # Go's %q/%q.
     rf"(?<![\w-])(?i:pod)\s+(?P<namespace>{_NAME})/(?P<value>{_NAME})",
     rf"(?<![\w-])(?i:pod|worker|agent|connection):?\s+(?P<value>{_GENERATED})(?![.:/]\w)",
     rf"(?<![\w\[-])pods?/(?P<value>{_NAME})(?!/)",

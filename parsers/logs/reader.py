@@ -149,17 +149,9 @@ class LogReader:
         """Return whether a line lies in a section that holds a container's own log."""
         return bisect(self._section_edges, number) % 2 == 1
 
-    def understood_lines(self) -> set[int]:
-        """Return the lines whose wording is the kubelet's own, which kubectl's readers must leave alone."""
-        return {
-            each.position
-            for each in self.messages
-            if each.channel is Channel.KUBELET and each.kind is not Kind.START_OOM_KILLED
-        }
-
     def disown(self, lines: set[int]) -> None:
         """Forget what was read from lines without an envelope that proved to be part of kubectl's output."""
-        lines = (lines & self._bare_lines) - self.understood_lines()
+        lines = (lines & self._bare_lines) - kubelets_lines(self.messages)
         self.messages = [message for message in self.messages if message.position not in lines]
         if not any(message.kind not in _MARKS for message in self.messages):
             self.formats.pop("bare log lines", None)
@@ -278,6 +270,13 @@ class LogReader:
         if is_same_block := number - last.position < _STATISTICS_LINES:
             last.figures += fields.get("figures") or ()
         return is_same_block
+
+
+def kubelets_lines(messages: Iterable[Message]) -> set[int]:
+    """Return the lines whose wording is the kubelet's own, which kubectl's readers must leave alone."""
+    return {
+        each.position for each in messages if each.channel is Channel.KUBELET and each.kind is not Kind.START_OOM_KILLED
+    }
 
 
 def _read_shelved(layout: Layout, section_edges: list[int], lines: Iterable[Line]) -> list[Message]:
