@@ -233,3 +233,12 @@ def test_room_is_not_promised_where_no_threshold_is_shown(resource, used):
     status = {"phase": "Failed", "reason": "Evicted", "message": message}
     first = actions(pod(containers=[container(limit=None, request=None)], status=status))[0]
     assert (first["effect"], "as a starting point" in first["text"]) == ("unknown", True)
+
+
+@pytest.mark.parametrize(("heap", "new_mib", "has_room"), [("-Xmx384m", 512, True), ("-Xmx64g", None, False)])
+def test_room_beside_a_heap_is_promised_only_where_the_new_limit_gives_it(heap, new_mib, has_room):
+    java = container() | {"env": [{"name": "JAVA_TOOL_OPTIONS", "value": heap}]}
+    raised = actions(pod(containers=[java]))[1]
+    assert raised["field"] == "limits.memory"
+    assert raised["new"] == new_mib * MIB if has_room else raised["new"] < 64 << 30
+    assert ("leaves room beside a heap" in raised["text"]) == has_room

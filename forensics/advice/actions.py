@@ -21,6 +21,7 @@ class Step(Enum):
     # A container at its own limit.
     RAISE_LIMIT = auto()
     LOWER_HEAP = auto()
+    FIT_HEAP = auto()
     BOUND_OTHER_MEMORY = auto()
     CHECK_WORK = auto()
     RAISE_STORAGE = auto()

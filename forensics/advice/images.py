@@ -9,7 +9,7 @@ from forensics.advice.actions import (
 )
 from forensics.advice.trials import Trials
 from forensics.evidence.settings import HIGH
-from forensics.problems.culprits import DEFAULT_EVICTION_START_PERCENT
+from forensics.mechanisms.disk import DEFAULT_EVICTION_START_PERCENT
 from forensics.problems.root_causes import RootCause
 from forensics.replays.changes import Changes
 from forensics.verdicts.images import MAX_AGE, DeletionVerdict

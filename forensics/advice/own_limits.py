@@ -26,6 +26,7 @@ from reports.problems import Effect
 _STARTING_POINT = 2  # Times the limit that did not do.
 _HEAP_SHARE = 0.75  # The rest is for stacks, code and buffers.
 _CROWDED_HEAP = 0.9
+_UNPROVEN = (Step.RAISE_LIMIT, Step.FIT_HEAP, Step.BUY_TIME)  # Nothing shows that a node ever gave this much.
 
 
 def _largest_limit(trials: Trials, cause: RootCause) -> int | None:
@@ -43,7 +44,7 @@ def set_limit(trials: Trials, cause: RootCause, step: Step, wanted: float, effec
         round_up(wanted) if wanted % (1 << 20) else int(wanted),
         round_down(trials.allocatable(cause.pods) or 2 * wanted),
     )
-    if step in (Step.RAISE_LIMIT, Step.BUY_TIME) and (room := trials.room(cause.harms)) is not None and room < new:
+    if step in _UNPROVEN and (room := trials.room(cause.harms)) is not None and room < new:
         new = round_down(room)
     step = step if new >= wanted or step is Step.BUY_TIME else Step.RAISE_LIMIT
     if not old or new <= old:
@@ -81,7 +82,7 @@ def at_memory_limit(trials: Trials, cause: RootCause) -> Iterator[Advice]:
         yield Advice(Step.LOWER_HEAP, cause.culprit, None, heap, int(limit * _HEAP_SHARE) >> 20 << 20)
         container = cause.spec.container(cause.culprit.container)
         if container and container.heap and container.heap.limit_bytes:  # A percentage would rise with the limit.
-            yield set_limit(trials, cause, Step.RAISE_LIMIT, heap / _HEAP_SHARE)
+            yield set_limit(trials, cause, Step.FIT_HEAP, heap / _HEAP_SHARE)
     elif cause.pattern == "growth":
         yield from find_leak(cause)
         if not rolled_back and (more := set_limit(trials, cause, Step.BUY_TIME, limit * _STARTING_POINT)).new:

@@ -9,6 +9,7 @@ from forensics.collect.running import PATIENCE_S, RefusedError, Runner
 from parsers.kubectl.tree import Tree, branch, branches, text
 from parsers.logs.structured import decode_json
 
+FIRST_ANSWER_S = 8.0  # What a node or a service that cannot be reached costs.
 _PAGE_OBJECTS = 5000  # Each page costs a start of kubectl.
 # A cloud's login plugin runs anew for every request, and several share the processors. That is no server's silence.
 _LOGINS = 4

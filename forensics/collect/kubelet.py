@@ -8,14 +8,13 @@ from urllib.parse import quote
 from forensics.collect import strip
 from forensics.collect.bundle import Bundle
 from forensics.collect.gaps import Gap, Permission
-from forensics.collect.kubectl import Kubectl
+from forensics.collect.kubectl import FIRST_ANSWER_S, Kubectl
 from forensics.collect.log_files import LogFiles, names_in
 from forensics.collect.log_queries import UnitLog, newest_path
 from forensics.collect.plan import Plan, Span
 from forensics.collect.running import Refusal, RefusedError
 from parsers.frames.common import Channel
 
-FIRST_ANSWER_S = 8.0  # What a node that cannot be reached costs.
 _LATER_ANSWER_S = 45.0  # A log query may take 30.
 KUBELET_UNITS = ("kubelet", "k3s", "k3s-agent")
 RUNTIME_UNITS = ("containerd", "crio")

@@ -6,14 +6,13 @@ from functools import partial
 from typing import NamedTuple
 from urllib.parse import urlencode
 
-from forensics.collect.kubectl import Kubectl, name_of, namespace_of
+from forensics.collect.kubectl import FIRST_ANSWER_S, Kubectl, name_of, namespace_of
 from forensics.collect.prometheus import AskError
 from forensics.collect.running import Refusal, RefusedError
 from parsers.frames.samples import Metric
 from parsers.kubectl.tree import Tree, branch, branches, number, text
 from parsers.logs.structured import decode_json
 
-FIRST_ANSWER_S = 8.0
 _MOST_TRIED = 6
 # A service's name and where its API lies, best first. A store of many clusters comes after this cluster's own.
 _KNOWN = (

@@ -13,7 +13,7 @@ from forensics.evidence.assumptions import Assumption, Conflict, NamedByRow
 from forensics.evidence.clocks import Clocks
 from forensics.evidence.containers import Run
 from forensics.evidence.fragments import rows_of_fragments
-from forensics.evidence.moments import Moment, is_after, seconds_between
+from forensics.evidence.moments import CLOCK_SKEW_S, Moment, is_after, seconds_between
 from forensics.evidence.nodes import LOG_CHANNELS, Machines, NodeId, may_be_same, node_name
 from forensics.evidence.pods import PodRecord, PodSpec, merged_spec
 from forensics.evidence.snapshots import Dated
@@ -27,7 +27,6 @@ from parsers.values.stamps import SECOND_US
 
 _SAME_START_S = 2  # Between two renderings of one pod's start.
 _LOGGED_EARLY_S = 10  # The kubelet logs a pod a little before it sets the start time.
-_CLOCK_SKEW_S = 5  # Between a node and the API server.
 _FIRST_LINES = 8
 
 
@@ -220,7 +219,7 @@ class Identity:
         moment = self._clocks.when(message)
 
         def fits(pod: PodRecord) -> bool:
-            return _may_be_named(pod, name.namespace, machine) and not is_after(pod.created, moment, _CLOCK_SKEW_S)
+            return _may_be_named(pod, name.namespace, machine) and not is_after(pod.created, moment, CLOCK_SKEW_S)
 
         if len(some := list(islice(filter(fits, namesakes), 2))) < 2 or not moment:
             return some
@@ -229,7 +228,7 @@ class Identity:
         earlier = (dated[at] for at in reversed(range(born)) if fits(dated[at][1]))
         if last := list(islice(earlier, 2)):
             return [pod for start, pod in last if start == last[0][0]]
-        about_to_be = bisect_left(dated, moment.at + _CLOCK_SKEW_S * SECOND_US, key=itemgetter(0))
+        about_to_be = bisect_left(dated, moment.at + CLOCK_SKEW_S * SECOND_US, key=itemgetter(0))
         return list(islice(filter(fits, chain((pod for _, pod in dated[born:about_to_be]), undated)), 2))
 
     def _succession(self, name: str, clock: str) -> _Succession:

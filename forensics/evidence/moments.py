@@ -9,6 +9,8 @@ from msgspec import Struct
 from parsers.values.stamps import SECOND_US
 
 UTC_CLOCK = "utc"
+CLOCK_SKEW_S = 5  # Between a node and the API server.
+LONGEST_GRACE_S = 3600  # From the decision to end a pod to its end.
 _EPOCH = datetime(1970, 1, 1)  # noqa: DTZ001 - with a zone, spelling a time takes twice as long.
 
 

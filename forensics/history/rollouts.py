@@ -9,13 +9,11 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from forensics.evidence.index import Evidence
-from forensics.evidence.moments import Moment, ends, is_after
+from forensics.evidence.moments import CLOCK_SKEW_S, Moment, ends, is_after
 from forensics.evidence.pods import PodRecord
 from parsers.frames.common import Origin
 from parsers.frames.objects import Container, Heap
 from parsers.frames.revisions import Revision
-
-_CLOCK_SKEW_S = 5
 
 
 class Setting(StrEnum):
@@ -70,7 +68,7 @@ def _figures(container: Container | None) -> tuple[object, ...]:
 
 def _may_be_of(pod: PodRecord, own: Container, generation: Generation) -> bool:
     wanted, limit = generation.container, own.memory_limit_bytes
-    if not wanted or wanted.image != own.image or is_after(generation.created, pod.created, _CLOCK_SKEW_S):
+    if not wanted or wanted.image != own.image or is_after(generation.created, pod.created, CLOCK_SKEW_S):
         return False
     return wanted.memory_limit_bytes == limit or not (limit or own.has_spec)
 

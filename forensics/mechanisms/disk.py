@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from forensics.mechanisms.eviction import Threshold
 
+DEFAULT_EVICTION_START_PERCENT = 85  # By the default imagefs.available<15%.
 _NEGLIGIBLE_BYTES = 1 << 20  # On any disk, such a threshold is met only once it is full.
 
 

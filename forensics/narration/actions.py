@@ -5,12 +5,12 @@ from shlex import quote
 from forensics.advice.actions import MEMORY_LIMIT, Advice, RequestAlone, Step
 from forensics.evidence.index import Evidence
 from forensics.evidence.settings import HIGH, LOW
+from forensics.mechanisms.disk import DEFAULT_EVICTION_START_PERCENT
 from forensics.narration.controllers import controller_advice
 from forensics.narration.courses import history_step, lasts
 from forensics.narration.finding_out import on_the_node
 from forensics.narration.parties import container_of, party_name, where
 from forensics.narration.patches import applying, quantity
-from forensics.problems.culprits import DEFAULT_EVICTION_START_PERCENT
 from forensics.problems.root_causes import RootCause
 from forensics.verdicts.evictions import EvictionVerdict
 from forensics.verdicts.image_gc import GcVerdict
@@ -88,8 +88,8 @@ def _raise_limit(advice: Advice, cause: RootCause) -> str:
             " give."
         )
     raised = f"the memory limit of {who} from {quantity(advice.old)} to {quantity(advice.new)}"
-    if (heap := cause.facts.heap_limit_bytes) and heap * 10 >= advice.old * 9:
-        return f"Or raise {raised}, which leaves room beside a heap of {size(heap)}."
+    if advice.step is Step.FIT_HEAP:
+        return f"Or raise {raised}, which leaves room beside a heap of {size(cause.facts.heap_limit_bytes or 0)}."
     text = f"Raise {raised}, as a starting point: a kill never shows how much more was needed."
     return text if cause.pattern or cause.course.runs else f"{text} {_HISTORY}"
 
@@ -204,7 +204,7 @@ def _words(advice: Advice, cause: RootCause, needed: list[Missing]) -> tuple[str
                 " scheduler leaves room for it."
             )
             return text, None, f"systemReserved: {{memory: {quantity(new)}}}" if new else None
-        case Step.RAISE_LIMIT:
+        case Step.RAISE_LIMIT | Step.FIT_HEAP:
             return _raise_limit(advice, cause), None, None
         case Step.LOWER_HEAP:
             return _lower_heap(advice, cause), None, None

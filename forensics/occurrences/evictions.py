@@ -6,7 +6,7 @@ from functools import cached_property
 from msgspec import Struct
 
 from forensics.evidence.index import Evidence
-from forensics.evidence.moments import Moment, are_apart
+from forensics.evidence.moments import LONGEST_GRACE_S, Moment, are_apart
 from forensics.evidence.nodes import NodeId
 from forensics.evidence.pods import PodRecord
 from forensics.occurrences.log_order import timelines
@@ -37,7 +37,6 @@ _CAUSE_OF_WORD = (
     ("fs", Cause.DISK_PRESSURE), ("ephemeral", Cause.DISK_PRESSURE), ("disk", Cause.DISK_PRESSURE),
 )  # fmt: skip
 _LONGEST_RECLAIM_S = 600  # Between two lines of one cycle.
-_LONGEST_GRACE_S = 3600  # From a ranking to the eviction of a pod in it.
 _UNRANKED_GRACE_S = 120  # From "must evict" to an eviction, where the ranking was cut out.
 _WITHIN_A_PERIOD_S = 9  # The manager runs every 10 s.
 SAME_MOMENT_S = 5
@@ -199,7 +198,7 @@ def _evicted_in(evidence: Evidence, cycle: Cycle, line: Message, name: PodName) 
         return False
     if cycle.ranking:
         return cycle.rank(name.namespace, name.pod) is not None and not are_apart(
-            evidence.when(cycle.lines[-1]), evidence.when(line), _LONGEST_GRACE_S
+            evidence.when(cycle.lines[-1]), evidence.when(line), LONGEST_GRACE_S
         )
     return not are_apart(
         evidence.when(cycle.lines[-1]),

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from forensics.evidence.assumptions import Survived
 from forensics.evidence.index import Evidence
-from forensics.evidence.moments import Moment, ends, is_after
+from forensics.evidence.moments import LONGEST_GRACE_S, Moment, ends, is_after
 from forensics.evidence.nodes import NodeId
 from forensics.evidence.pods import PodRecord
 from forensics.occurrences.evictions import DELETING_CAUSES, Eviction
@@ -15,7 +15,6 @@ from reports.causes import Cause
 _READMITTED_WITHIN_S = 300  # Of the kubelet's start.
 _ADMITTED_BEFORE_S = 10  # A pod that is this old was let in before.
 _RETRIED_AFTER_S = 1
-_LONGEST_GRACE_S = 3600
 _FIRST_RESIZING_MINOR = 27
 
 
@@ -96,7 +95,7 @@ class Survivors:
             is_this_pod
             and pod.last_phase == "Running"
             and any(
-                is_after(evidence.clocks.read(each.observed, each.origin.source), last, _LONGEST_GRACE_S)
+                is_after(evidence.clocks.read(each.observed, each.origin.source), last, LONGEST_GRACE_S)
                 for each in pod.snapshots
             )
         )

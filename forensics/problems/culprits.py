@@ -9,6 +9,7 @@ from forensics.evidence.moments import is_after
 from forensics.evidence.nearby import Nearby
 from forensics.evidence.nodes import NodeId
 from forensics.evidence.settings import HIGH
+from forensics.mechanisms.disk import DEFAULT_EVICTION_START_PERCENT
 from forensics.problems.blame import UNKNOWN, Blame, workload_party
 from forensics.problems.holders import blame_shortage
 from forensics.problems.statuses import OWN_LIMITS, Statuses
@@ -22,7 +23,6 @@ from reports.causes import CAUSES, STORAGE_LIMITS, Basis, Cause, FindingKind, Re
 from reports.facts import GcFacts
 from reports.problems import Party, ProblemBasis
 
-DEFAULT_EVICTION_START_PERCENT = 85
 _CONTROLLERS = {Cause.PREEMPTION: "scheduler", Cause.KUBELET_PREEMPTION: "kubelet", Cause.TAINT: "taint"}
 # By a word in the caller's name, which may be a service account's.
 _CALLERS = {each.value: each.value for each in Controller} | {
