@@ -2,7 +2,7 @@
 
 import pytest
 from made_up import ID, UID, cycle, ended, event, findings_of, journal, klog, pod, report
-from support import LAB, analyze, run
+from support import LAB, analyze
 
 from forensics.evidence.moments import Moment
 from forensics.evidence.nearby import Nearby
@@ -212,29 +212,22 @@ def test_the_index_by_time_misses_nothing_within_reach():
     assert list(index.beyond_compare(moments[0])) == ["undated"]
 
 
-def table_and_status(rows, restarts=None):
-    table = "".join(f"{name}   0/1   {status}   {count}   4m\n" for name, status, count in rows)
-    counted = "" if restarts is None else f"    Restart Count:  {restarts}\n"
-    return f"{table}\n    State:  Terminated\n      Reason:  OOMKilled\n      Exit Code:  137\n{counted}"
+OOM_STATUS = "    State:  Terminated\n      Reason:  OOMKilled\n      Exit Code:  137\n"
+EVICTED_STATUS = "Status:  Failed\nReason:  Evicted\nMessage:  The node was low on resource: memory.\n"
+KILL_LINE = "[123.456789] Memory cgroup out of memory: Killed process 88 (java) total-vm:1028kB, anon-rss:400kB\n"
 
 
 @pytest.mark.parametrize(
-    ("rows", "restarts", "pods"),
+    ("statuses", "rest", "headline"),
     [
-        ([("api-0", "OOMKilled", 3)], 3, ["api-0"]),
-        ([("api-0", "OOMKilled", 0), ("db-0", "Running", 0)], None, ["api-0"]),
-        ([("api-0", "OOMKilled", 1), ("api-0", "CrashLoopBackOff", 1), ("api-0", "OOMKilled", 2)], 2, ["api-0"]),
-        ([("api-0", "OOMKilled", 3), ("db-0", "CrashLoopBackOff", 8)], 3, ["api-0"]),
-        ([("api-0", "OOMKilled", 3), ("db-0", "CrashLoopBackOff", 8)], 8, [None, "api-0"]),
-        ([("api-0", "OOMKilled", 3), ("db-0", "Running", 1)], None, [None, "api-0"]),
-        ([("api-0", "OOMKilled", 3), ("api-1", "OOMKilled", 3)], 3, [None, "api-0", "api-1"]),
-        ([("api-0", "CrashLoopBackOff", 3)], 3, [None]),
+        (["OOMKilled", "Running"], OOM_STATUS, "2 problems: up to 2 OOM kills; one that names no pod may"),
+        (["OOMKilled"], f"{OOM_STATUS}    Restart Count:  3\n", "2 problems; one that names no pod may be"),
+        (["OOMKilled", "OOMKilled"], "", "2 problems: 2 OOM kills."),
+        (["Evicted", "Evicted"], EVICTED_STATUS, "3 problems: up to 3 pods evicted; one that names no pod may"),
+        (["OOMKilled"], KILL_LINE, "2 problems: up to 2 OOM kills; one that names no pod may be counted twice."),
+        (["Evicted"], KILL_LINE, "2 problems: 1 OOM kill and 1 pod evicted."),
     ],
 )
-def test_a_status_without_a_name_is_of_the_only_row_that_fits(tmp_path, rows, restarts, pods):
-    (path := tmp_path / "paste.txt").write_text(table_and_status(rows, restarts))
-    whole = analyze(path)
-    assert sorted((each["pod"] for each in whole["findings"]), key=str) == pods
-    assert any("names no pod" in note for note in whole["notes"]) == (None not in pods)
-    assert run("ticket", path, "--keep-names", "--output-file", tmp_path / "t.zip").exit_code == 0
-    assert sorted((each["pod"] for each in analyze(tmp_path / "t.zip")["findings"]), key=str) == pods
+def test_a_total_is_exact_only_where_nothing_can_be_counted_twice(statuses, rest, headline):
+    table = "".join(f"web-{at}   0/1   {status}   0   4m\n" for at, status in enumerate(statuses))
+    assert analyze("-", stdin=f"{table}\n{rest}")["headline"].startswith(headline)

@@ -11,11 +11,6 @@ class PlacedOnNode(Struct, frozen=True):
     by_folder: bool  # Or else because the evidence has no other node.
 
 
-class NamedByRow(Struct, frozen=True):
-    source: str
-    pod: str
-
-
 class AgesCounted(Struct, frozen=True):
     collected_at: str | None  # None where nothing says when they were printed.
 
@@ -68,7 +63,6 @@ class Conflict(Struct, frozen=True):
 
 Assumption = (
     PlacedOnNode
-    | NamedByRow
     | AgesCounted
     | StampsUnplaced
     | YearBorrowed

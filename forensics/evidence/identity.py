@@ -7,12 +7,9 @@ from itertools import chain, islice
 from operator import itemgetter
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
-from forensics.evidence.assumptions import Assumption, Conflict, NamedByRow
+from forensics.evidence.assumptions import Assumption, Conflict
 from forensics.evidence.clocks import Clocks
 from forensics.evidence.containers import Run
-from forensics.evidence.fragments import rows_of_fragments
 from forensics.evidence.moments import CLOCK_SKEW_S, Moment, is_after, seconds_between
 from forensics.evidence.nodes import LOG_CHANNELS, Machines, NodeId, may_be_same, node_name
 from forensics.evidence.pods import PodRecord, PodSpec, merged_spec
@@ -118,13 +115,9 @@ class Identity:
                             pod.first_logged.append(message)
         without_uid = [shown for shown in snapshots if not shown.mirror_of and not shown.pod_uid]
         uid_of = self._uids_by_container(frames) if without_uid else {}
-        row_of = rows_of_fragments(frames.messages) if not all(shown.pod for shown in without_uid) else {}
         # Described pods come before table rows, which say less.
         for shown in sorted(without_uid, key=lambda shown: not shown.snapshot):
-            uid = uid_of.get(key := (shown.origin.source, shown.snapshot))
-            if not uid and (row := row_of.get(key)) and row.pod:
-                shown = replace(shown, namespace=shown.namespace or row.namespace, pod=row.pod)
-                self._notes.add(NamedByRow(shown.origin.source, row.pod))
+            uid = uid_of.get((shown.origin.source, shown.snapshot))
             self._attach(
                 shown,
                 self.with_uid(uid, shown.namespace, shown.pod, _node(shown.host)) if uid else self._pod_shown(shown),

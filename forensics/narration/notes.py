@@ -9,7 +9,6 @@ from forensics.evidence.assumptions import (
     Assumption,
     Conflict,
     HourRepeated,
-    NamedByRow,
     PlacedOnNode,
     RanOn,
     StampsUnplaced,
@@ -76,8 +75,6 @@ def _note(assumption: Assumption) -> str:
         case PlacedOnNode(source, node, by_folder):
             why = "whose logs lie in its folder" if by_folder else "the only node in the evidence"
             return f"{source} names no node. It is taken to be from {node}, {why}."
-        case NamedByRow(source, pod):
-            return f"A status in {source} names no pod. It is taken to be of {pod}, the only row there that fits."
         case AgesCounted(collected_at):
             if collected_at:
                 return f"Relative ages count back from the collection at {collected_at}."

@@ -21,7 +21,7 @@ from reports.spelling import (
     subject,
     where,
 )
-from reports.views.families import family, fell_short, toll
+from reports.views.families import family, fell_short, may_count_twice, toll
 from reports.views.fleet import cause_sentence, ranked
 from reports.views.folding import Fold
 from reports.views.topics import title as problem_title
@@ -155,10 +155,14 @@ def _of_problems(findings: Sequence[Finding], problems: Sequence[Problem]) -> st
     times = [time for problem in problems for time in (problem.first, problem.last) if time]
     period = short_span(min(times), max(times)) if has_all_times else None
     harm = listed(toll(findings), 5)
-    if harm and any(problem.count_is_rough for problem in problems):
-        harm = f"at least {harm}"
+    is_rough, may_repeat = any(problem.count_is_rough for problem in problems), may_count_twice(findings)
+    if is_rough and may_repeat:
+        harm = ""  # The total has no bound on either side.
+    elif harm and (is_rough or may_repeat):
+        harm = f"{'at least' if is_rough else 'up to'} {harm}"
     opening = " ".join(filter(None, [count(len(problems), "problem"), nodes]))
-    return f"{opening}{f', {period}' if period else ''}{f': {harm}' if harm else ''}."
+    doubt = "; one that names no pod may be counted twice" if may_repeat else ""
+    return f"{opening}{f', {period}' if period else ''}{f': {harm}' if harm else ''}{doubt}."
 
 
 def _of_incidents(findings: Sequence[Finding], incidents: Sequence[Incident]) -> str:

@@ -44,7 +44,6 @@ def needed_frames(analysis: Analysis) -> Frames:
     shown = {id(snapshot) for pod in pods for snapshot in pod.snapshots}
     names = {pod.name for pod in pods}
     workloads = {(pod.namespace, pod.workload) for pod in pods}
-    has_nameless = any(pod.snapshots and not pod.name for pod in pods)
     images = {
         image
         for each in findings
@@ -56,8 +55,6 @@ def needed_frames(analysis: Analysis) -> Frames:
         if isinstance(row, Image) and row.kind in (Kind.IMAGE_NAMED, Kind.PULL_FAILED):
             return row.image in images or row.image_name in images
         if row.kind is Kind.MENTION or (not findings and row.kind in _UNEXPLAINED):
-            return True
-        if row.kind is Kind.POD_ROW and has_nameless:  # Or else the rows that are left might seem to name it.
             return True
         run = identity.by_id.get(row.container_id or row.sandbox_id or "")
         pod = identity.pod_of(row) or (run.pod if run else None)

@@ -68,11 +68,12 @@ class RowReader(Struct):
         namespace, end = written if written and not written.isdigit() else self.asked.namespace, row.end("status")
         origin, status = self.sink.cite_row(number, line[:end]), container_reason(part["status"].removeprefix("Init:"))
         self.sink.frames.pods.append(Pod(origin, host, namespace, pod))
-        reading = read_notice(status, line[end:]) if status not in _HEALTHY else None
-        if reading and reading[0]["kind"] is not Kind.DISRUPTED:
+        if status in _HEALTHY:
+            return "pod table"
+        if (reading := read_notice(status, line[end:])) and reading[0]["kind"] is not Kind.DISRUPTED:
             fields = {"host": host, "namespace": namespace, "pod": pod, **reading[0]}
             self.sink.say(fields, Channel.STATUS, self.sink.cite_row(number, as_written(reading[1], line)))
-        elif status in _ROW_STATUSES or restarts not in (None, "0"):
+        elif status in _ROW_STATUSES:
             said = PodRow(Kind.POD_ROW, Channel.TABLE, origin, number, host=host, namespace=namespace, pod=pod)
             said.status, said.restart_count = status, integer(restarts) if restarts else None
             self.sink.frames.messages.append(said)
