@@ -47,7 +47,7 @@ Choice = Outscored | AllTied | NotReproduced
 
 
 def may_floor_points(kernel_version: str | None, dump: Dump) -> bool:
-    found, victim = re.match(r"(\d+)\.(\d+)", kernel_version or ""), dump.report.victim
+    found, victim = re.match(r"(\d{1,4})\.(\d{1,4})", kernel_version or ""), dump.report.victim
     return (int(found[1]), int(found[2])) < (5, 9) if found else bool(victim and victim.oom_score_adj is None)
 
 

@@ -87,6 +87,6 @@ def programs(evidence: Evidence, verdict: OomVerdict) -> list[Program]:
             is_outside = verdict.cause is not Cause.ALLOCATABLE_LIMIT and adjustment not in _POD_ADJUSTMENTS
         is_told = not is_outside and (is_victim or adjustment not in _SESSION_ADJUSTMENTS)
         held = sum(task.pages for task in tasks) * verdict.dump.page_bytes
-        row = next(row for row in verdict.dump.rows if row.pid == tasks[0].pid)
+        row = next(row for row in verdict.dump.rows if (row.pid or 0) == tasks[0].pid)
         found.append(Program(tasks, held, row, _owner(evidence, verdict, tasks) if is_told else None, is_outside))
     return found

@@ -91,7 +91,7 @@ _UIDS = Finder("uid", rf"(?<![\w-])(?i:pod[ _.-]?uid){IS}(?P<value>{UID})")
 _OWN_UID = Finder("uid", rf"(?<![\w.-])(?i:uid){IS}(?P<value>{UID})")
 _CONTAINER_IDS = Finder("://", rf"(?i:container[ _]?id){IS}[a-z-]+://(?P<value>{ID})")
 _NUMBERED = Finder("executor #", r"(?i:executor (?:with id )?|job #)(?P<value>\d+)")
-_PYTHON_TIME = r"datetime\.datetime\((?P<parts>\d{4}(?:,\s+\d+){4,6}),\s+tzinfo=(?:tzutc|tzlocal|[\w.]+\.utc)"
+_PYTHON_TIME = r"datetime\.datetime\((?P<parts>\d{4}(?:,\s+\d{1,6}){4,6}),\s+tzinfo=(?:tzutc|tzlocal|[\w.]+\.utc)"
 _TIMES = {
     field: Finder(
         word, rf"(?i:{word}[ _]?at){IS}(?:[\w.]*[{{(](?:[Tt]ime[:=])?\s*)?(?P<value>{stamps.ISO}|{_PYTHON_TIME})"

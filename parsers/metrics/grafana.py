@@ -13,6 +13,7 @@ from parsers.metrics.forms import GRAFANA
 from parsers.metrics.labels import labels_in
 from parsers.patterns import regex
 from parsers.values import stamps
+from parsers.values.quantities import integer
 
 _SCALES = {
     "B": 1.0,
@@ -41,7 +42,7 @@ def _series(collector: Collector, legend: str, column: int) -> Series | None:
 def _stamp(written: str | None) -> Stamp | None:
     text = (written or "").strip()
     if text.isdigit():
-        return stamps.epoch(int(text) * (1000 if len(text) > len("1700000000") else 1_000_000))
+        return stamps.epoch((integer(text) or 0) * (1000 if len(text) > len("1700000000") else 1_000_000))
     found = stamps.stamp(text.replace("/", "-")) if re.match(r"\d{4}", text) else None
     return found if found and found.face_us else None
 
