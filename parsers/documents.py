@@ -19,6 +19,7 @@ from parsers.kubectl.objects import ObjectReader
 from parsers.kubectl.tree import branch, branches, list_decoder, text
 from parsers.patterns import regex
 from parsers.values.fields import Record, decode_json
+from parsers.values.quantities import without_huge_numbers
 
 _TOO_DEEP = f"{limits.DOCUMENT_NESTING} levels of nesting"
 _DEEP_JSON = regex(rb"(?:[\[{](?:\s*\"\w*\":)?\s*){%d}" % limits.DOCUMENT_NESTING)
@@ -163,7 +164,9 @@ class DocumentReader:
             raise limits.past(_TOO_DEEP)
         try:
             value = yaml_rs.loads(
-                text, parse_datetime=False, alias_limits=yaml_rs.AliasLimits(limits.YAML_ALIAS_EVENTS)
+                without_huge_numbers(text),
+                parse_datetime=False,
+                alias_limits=yaml_rs.AliasLimits(limits.YAML_ALIAS_EVENTS),
             )
         except (ValueError, TypeError) as error:
             if "alias" in str(error) and "limit" in str(error):

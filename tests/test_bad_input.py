@@ -176,18 +176,23 @@ def test_a_number_too_large_for_any_field_is_unknown(text, digits):
 
 
 NODE_RAN_OUT = """\
-[1.0] CPU: 0 PID: 7 Comm: java Not tainted 5.15.0-1 #1
-[1.0] 1000000 pages RAM
-[1.0] [  pid  ]   uid  tgid total_vm      rss pgtables_bytes swapents oom_score_adj name
-[1.0] [    472]     0   472   900000   800000    28672        0             0 db
-[1.0] [    500]     0   500    50000    25000   290816        0           900 java
-[1.0] Out of memory: Killed process 500 (java) total-vm:200000kB, anon-rss:100000kB, file-rss:0kB
+[1.000] CPU: 0 PID: 7 Comm: java Not tainted 5.15.0-1 #1
+[1.000] 1000000 pages RAM
+[1.000] [  pid  ]   uid  tgid total_vm      rss pgtables_bytes swapents oom_score_adj name
+[1.000] [    472]     0   472   900000   800000    28672        0             0 db
+[1.000] [    500]     0   500    50000    25000   290816        0           900 java
+[1.000] Out of memory: Killed process 500 (java) total-vm:200000kB, anon-rss:100000kB, file-rss:0kB
 """
 PYTHONS_POD = "pod=web-0 {'reason': 'OOMKilled', 'exit_code': 137, 'finished_at': datetime.datetime(2025, 3, 4, 10, 0, tzinfo=tzutc())}\n"
+IN_YAML = (
+    "apiVersion: argoproj.io/v1\nkind: Workflow\nmetadata: {name: a}\nstatus: {message: OOMKilled, tries: 1}\n",
+    "apiVersion: v1\nkind: Pod\nmetadata: {name: a}\nspec: {containers: [{args: [0x1], env: [{name: A, value: 2}]}]}\n",
+    "kind: EC2NodeClass\nspec:\n  kubelet:\n    imageGCHighThresholdPercent: 80\n",
+)
 GRAFANA = '"Time","web-0"\n1773478800000,100\n1773478860000,200\n'
 
 
-@pytest.mark.parametrize("text", [NODE_RAN_OUT.replace("[1.0]", "[1.000]"), PYTHONS_POD, GRAFANA])
+@pytest.mark.parametrize("text", [NODE_RAN_OUT, PYTHONS_POD, GRAFANA, *IN_YAML])
 def test_no_number_is_too_long(text):
     for number in re.finditer(r"\d+", text):
         result = run("analyze", "-", stdin=f"{text[: number.start()]}{'7' * 5000}{text[number.end() :]}")

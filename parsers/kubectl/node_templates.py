@@ -9,6 +9,7 @@ from parsers.kubectl.nodes import read_settings
 from parsers.kubectl.sink import Sink
 from parsers.kubectl.tree import Tree, branch, branches, text
 from parsers.patterns import regex
+from parsers.values.quantities import without_huge_numbers
 from parsers.wordings import kubelet_config
 
 FORMAT = "node template"
@@ -98,7 +99,9 @@ def _documents(written: str) -> list[Tree]:
     found = []
     for part in re.split(r"(?m)^--[^\s-].*\n?", written) if written.lstrip().startswith("MIME-") else [written]:
         try:
-            value = yaml_rs.loads(part, parse_datetime=False, alias_limits=yaml_rs.AliasLimits(_LONGEST))
+            value = yaml_rs.loads(
+                without_huge_numbers(part), parse_datetime=False, alias_limits=yaml_rs.AliasLimits(_LONGEST)
+            )
         except (ValueError, TypeError):
             continue
         found += [each for each in (value if isinstance(value, list) else [value]) if isinstance(each, dict)]

@@ -1,5 +1,6 @@
 """Kubernetes quantities and Go durations."""
 
+import re
 from fractions import Fraction
 from functools import lru_cache
 from math import ceil
@@ -9,6 +10,8 @@ from parsers.patterns import regex
 QUANTITY = r"\d+(?:\.\d+)?(?:[KMGTPE]i|[eE]\d+|[kMGTPEm])?"
 LARGEST = 2**63 - 1
 
+_PRINTABLE_DIGITS = 3000  # In any base.
+_AS_ZEROS = bytes.maketrans(b"123456789abcdefABCDEF_", b"0" * 22)
 _QUANTITY = regex(r"\+?([0-9]{1,24}(?:\.[0-9]{0,24})?|\.[0-9]{1,24})(?:[eE]([+-]?[0-9]{1,2})|([KMGTPE]i|[numkMGTPE]))?")
 _SCALES = {
     **{f"{letter}i": Fraction(1024**power) for power, letter in enumerate("KMGTPE", 1)},
@@ -51,3 +54,10 @@ def integer(text: str) -> int | None:
     except ValueError:
         return None
     return value if abs(value) <= LARGEST else None
+
+
+def without_huge_numbers(yaml: str) -> str:
+    """Turn each into a word. YAML would give an integer that Python refuses to print."""
+    if b"0" * _PRINTABLE_DIGITS not in yaml.encode(errors="replace").translate(_AS_ZEROS):
+        return yaml
+    return re.sub(rf"(?<![\da-fA-F_])(?=[\da-fA-F_]{{{_PRINTABLE_DIGITS}}})", "z", yaml)
