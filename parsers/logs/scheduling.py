@@ -13,7 +13,7 @@ from itertools import islice
 from parsers.files.limits import UnreadableError
 from parsers.logs.scan import DENSE_HITS, Chunk
 
-_BATCH_PIECES = 8
+_BATCH_PIECES = 4
 _PIECES_AHEAD = 4
 _KEPT_FREE_BYTES = 30 << 20
 
