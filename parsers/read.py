@@ -8,7 +8,7 @@ from typing import IO
 from parsers.detect import TextReader
 from parsers.files import bundles, limits, passed_over, streams
 from parsers.files.limits import UnreadableError
-from parsers.files.listing import Input, opened
+from parsers.files.listing import STDIN, Input, opened
 from parsers.files.streams import Progress, Stream
 from parsers.frames.tables import Frames, Problem
 from parsers.patterns import regex
@@ -36,7 +36,7 @@ def read_source(source: Input, progress: Progress | None = None) -> Frames:
         with opened(source) as file:
             seekable = file if source.size and "://" not in name else None
             stream = Stream(file.read, progress=progress)
-            stream.is_on_disk = bool(seekable)
+            stream.is_quick = bool(seekable) or source.name == STDIN
             if seekable and not source.folder:  # With a folder, it is read on another machine or is soon deleted.
                 stream.path = source.name
             _read(name, stream, frames, 0, seekable)

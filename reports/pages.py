@@ -93,6 +93,7 @@ def _environment(suffix: str) -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
         undefined=jinja2.StrictUndefined,
+        optimized=False,  # Folding constants takes longer than rendering most reports.
     )
     environment.filters.update(
         prose=_html_prose if is_html else _markdown_prose,

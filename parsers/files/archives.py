@@ -47,7 +47,7 @@ def _member(file: _Forward, size: int, outer: Stream) -> Stream:
         return data
 
     member = Stream(read, outer)
-    member.is_on_disk = outer.is_on_disk
+    member.is_quick = outer.is_quick
     return member
 
 

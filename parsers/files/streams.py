@@ -34,7 +34,7 @@ class Stream:
         self.taken = 0
         self.failure: str | None = None
         self.path: str | None = None  # Of a plain file that holds these very bytes, and can be opened again.
-        self.is_on_disk = False  # Its bytes need no unpacking, and no waiting.
+        self.is_quick = False  # Its bytes need no unpacking, and cross no network.
         self.recut: Callable[[Iterator[bytes]], Iterator[bytes]] = iter  # Mends pieces where a record spans lines.
 
     @property

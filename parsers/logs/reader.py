@@ -70,7 +70,7 @@ class LogReader:
             return
         from parsers.logs import scheduling
 
-        yield from scheduling.scanned(chain(first, pieces), self._scan, is_on_disk=stream.is_on_disk)
+        yield from scheduling.scanned(chain(first, pieces), self._scan, is_quick=stream.is_quick)
 
     def _scan(self, index: int, piece: bytes) -> Chunk:
         return scan.scanned(piece, with_joins=not self._shelver or self._shelver.wants_joins(index))

@@ -27,13 +27,13 @@ def threads() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(2)
 
 
-def scanned(pieces: Iterator[bytes], scan: Scan, *, is_on_disk: bool) -> Generator[Chunk, None, None]:
+def scanned(pieces: Iterator[bytes], scan: Scan, *, is_quick: bool) -> Generator[Chunk, None, None]:
     bytes(_KEPT_FREE_BYTES)  # Once glibc has freed this much at once, it stops giving each piece back to the kernel.
-    return (_side_by_side if is_on_disk else _with_reading_ahead)(enumerate(pieces), scan)
+    return (_side_by_side if is_quick else _with_reading_ahead)(enumerate(pieces), scan)
 
 
 def _with_reading_ahead(pieces: Iterator[Piece], scan: Scan) -> Generator[Chunk, None, None]:
-    """Unpacking, or waiting for a pipe, takes as long as all the rest."""
+    """Unpacking, or waiting for a server, takes as long as all the rest."""
     reader = ThreadPoolExecutor(1)
     ahead = deque(reader.submit(next, pieces, None) for _ in range(_PIECES_AHEAD))
     try:
