@@ -173,3 +173,16 @@ def test_df_and_crictl_give_disk_figures_and_image_names():
     report = analyze("-", stdin=f"{text}registry.example/pause  3.9  78692e620a16c  1.48MB\n{K.read_text()}")
     assert report["nodes"][0]["disks"] == [{"name": "/", "capacity_bytes": 80 << 30, "available_bytes": 12 << 30}]
     assert ["registry.example/pause:3.9"] in [each["facts"].get("names") for each in report["findings"]]
+
+
+@pytest.mark.parametrize(
+    ("hosts", "nodes"), [(("one", "two"), ["a", "b"]), (("localhost", "localhost"), ["localhost", "localhost"])]
+)
+def test_a_nodes_folder_names_the_host_of_its_logs_unless_others_share_that_host(tmp_path, hosts, nodes):
+    listed = [{"kind": "Node", "metadata": {"name": name}, "status": {}} for name in "ab"]
+    (tmp_path / "nodes.json").write_text(json.dumps({"kind": "List", "items": listed}))
+    for pid, (name, host) in enumerate(zip("ab", hosts, strict=True), 7):
+        (folder := tmp_path / "nodes" / name).mkdir(parents=True)
+        killed = f"Out of memory: Killed process {pid} (java) total-vm:9kB, anon-rss:4kB"
+        (folder / "kernel.log").write_text(f"2026-03-01T10:00:0{pid}+00:00 {host} kernel: {killed}\n")
+    assert [each["node"] for each in analyze(tmp_path)["findings"]] == nodes
