@@ -441,9 +441,11 @@ def node(programs, monkeypatch):
 
 def test_local_counts_a_kill_once_where_the_journal_has_another_name_for_the_host(node, tmp_path, monkeypatch):
     monkeypatch.setattr(socket, "gethostname", lambda: "renamed")
-    report = analyze(collected(tmp_path, "--local", "--since", "2026-03-14T09:26:00Z").path)
+    report = analyze(bundle := collected(tmp_path, "--local", "--since", "2026-03-14T09:26:00Z").path)
     assert [each["node"] for each in report["findings"] if each["kind"] == "oom_kill"] == ["worker-1"]
     assert [each["name"] for each in report["nodes"]] == ["worker-1"]
+    assert run("ticket", bundle, "--output-file", tmp_path / "t.zip").exit_code == 0
+    assert len(analyze(tmp_path / "t.zip")["findings"]) == len(report["findings"])
 
 
 def test_local_gives_the_findings_of_the_nodes_own_logs(node, tmp_path):

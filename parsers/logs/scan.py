@@ -31,17 +31,8 @@ _COLOUR = regex(wrapping.COLOUR.pattern.encode())
 
 # hyperscan looks for a literal's last eight bytes first. With these ends, it would stop at most lines of a kubelet's.
 _COMMON_ENDS = (
-    "ainer",
-    "ainer ",
-    "roller",
-    "elet",
-    "ager.go",
-    "ceeded",
-    " started",
-    " for pod",
-    "urred",
-    "vice failed",
-)
+    "ainer", "ainer ", "roller", "elet", "ager.go", "ceeded", " started", " for pod", "urred", "vice failed",
+)  # fmt: skip
 # On a line that is no log line, any of these shows that kubectl output or a settings file is at hand.
 _DOCUMENT_SIGNS = (
     "apiVersion", "involvedObject", "KubeEventType", "\nkind:", "\nName:", "Exit Code:", "exitCode:", 'exitCode"',
