@@ -177,9 +177,8 @@ def as_file(stream: Stream) -> io.BufferedReader:
 
 
 def _unpacked(file: Any, outer: Stream) -> Stream:
-    """Damage costs the step in which it lies. Long steps are quicker, so they grow with what has been read."""
-    inner: Stream = Stream(lambda size: file.read1(min(size, max(_STEP_BYTES, inner.taken // 64))), outer)
-    return inner
+    """Damage costs the step in which it lies, so steps are short."""
+    return Stream(lambda size: file.read1(min(size, _STEP_BYTES)), outer)
 
 
 def decompressed(stream: Stream) -> Stream | None:
