@@ -197,3 +197,9 @@ def test_no_number_is_too_long(text):
     for number in re.finditer(r"\d+", text):
         result = run("analyze", "-", stdin=f"{text[: number.start()]}{'7' * 5000}{text[number.end() :]}")
         assert result.exit_code in (0, 2), number
+
+
+def test_a_victim_whose_pid_is_no_number_keeps_its_name():
+    line = f"[1.000] Out of memory: Killed process {'7' * 23} (java) total-vm:9kB, anon-rss:4kB\n"
+    (kill,) = analyze("-", stdin=line)["findings"]
+    assert (kill["facts"].get("victim_pid"), kill["facts"]["victim_name"]) == (None, "java")

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from itertools import chain
-from operator import attrgetter
 
 from msgspec import Struct, field
 
@@ -37,7 +36,6 @@ _NEXT_USERSPACE_KILL_S = 0.3  # Talos kills the same cgroup again after half a s
 _UNIT_ECHO_S = 10  # systemd-oomd may mark a unit before it kills it, and then pauses for 15 s.
 _EXIT_LAG_S = 120  # From the kill of a main process to the runtime's exit event.
 _NOTICE_LAG_S = 10
-_VICTIM_OF = attrgetter("victim")
 _ABOVE_CONTAINERS = ("pod", "qos", "kubepods", "other")
 
 
@@ -59,11 +57,9 @@ class OomKill(Struct, eq=False):
 
     @property
     def victim(self) -> Victim | None:
-        found = None
-        for line in (*map(_VICTIM_OF, self.reports), *self.echoes):
-            if isinstance(line, Victim) and line.pid and (not found or _lacks(line) < _lacks(found)):
-                found = line
-        return found
+        lines = [report.victim for report in self.reports if report.victim]
+        lines += [line for line in self.echoes if isinstance(line, Victim) and line.pid]
+        return min(lines, key=_lacks, default=None)
 
     @property
     def level(self) -> str | None:
