@@ -1,6 +1,17 @@
+import pytest
+from cluster import PROGRAMS, running
 from hypothesis import HealthCheck, settings
+from support import program
 
 settings.register_profile(
     "seeded", derandomize=True, max_examples=25, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="module")
+def empty_cluster(tmp_path_factory):
+    for name in PROGRAMS:
+        program(name)
+    with running(tmp_path_factory.mktemp("cluster")) as started:
+        yield started

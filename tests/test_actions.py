@@ -6,9 +6,8 @@ import re
 import subprocess
 
 import pytest
-from cluster import PROGRAMS, running
 from statuses import HASH, MIB, container, evicted, killed, listing, node, pod
-from support import CAPTURES, DEMO, analyze, program
+from support import CAPTURES, DEMO, analyze
 
 GUARANTEED = container(request="256Mi")
 GUARANTEED["resources"]["limits"]["cpu"] = GUARANTEED["resources"]["requests"]["cpu"] = "1"
@@ -72,25 +71,22 @@ def actions(*items):
 
 
 @pytest.fixture(scope="module")
-def kubectl(tmp_path_factory):
-    for name in PROGRAMS:
-        program(name)
-    with running(folder := tmp_path_factory.mktemp("cluster")) as cluster:
-        cluster.create("/api/v1/namespaces", {"metadata": {"name": "shop"}})
-        environment = os.environ | {
-            "KUBECONFIG": str(cluster.kubeconfig()),
-            "HOME": str(folder),
-            "NO_PROXY": "127.0.0.1",
-        }
+def kubectl(empty_cluster):
+    empty_cluster.create("/api/v1/namespaces", {"metadata": {"name": "shop"}})
+    environment = os.environ | {
+        "KUBECONFIG": str(empty_cluster.kubeconfig()),
+        "HOME": str(empty_cluster.folder),
+        "NO_PROXY": "127.0.0.1",
+    }
 
-        def shell(command, given=None):
-            done = subprocess.run(
-                ["sh", "-c", command], input=given, env=environment, capture_output=True, text=True, check=False
-            )
-            assert done.returncode == 0, done.stderr
-            return done.stdout
+    def shell(command, given=None):
+        done = subprocess.run(
+            ["sh", "-c", command], input=given, env=environment, capture_output=True, text=True, check=False
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout
 
-        yield shell
+    return shell
 
 
 def owner_of(member, kind):

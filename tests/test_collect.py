@@ -12,9 +12,9 @@ from http import HTTPStatus
 from types import SimpleNamespace
 
 import pytest
-from cluster import PROGRAMS, MockKubelet, documented_rules, free_ports, running, with_kubelets
+from cluster import MockKubelet, documented_rules, free_ports, with_kubelets
 from journals import written
-from support import DEMO, LAB, analyze, assert_each_is_found, flat, program, run, verdicts
+from support import DEMO, LAB, analyze, assert_each_is_found, flat, run, verdicts
 
 from forensics.collect import local
 
@@ -84,12 +84,9 @@ def plant(cluster):
 
 
 @pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    for name in PROGRAMS:
-        program(name)
-    with running(tmp_path_factory.mktemp("cluster")) as started:
-        plant(started)
-        yield started
+def cluster(empty_cluster):
+    plant(empty_cluster)
+    return empty_cluster
 
 
 @pytest.fixture(autouse=True)

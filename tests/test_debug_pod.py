@@ -10,7 +10,7 @@ import time
 from contextlib import suppress
 
 import pytest
-from cluster import PROGRAMS, documented_rules, running
+from cluster import documented_rules
 from live_cluster import SECRET, Demo
 from support import COMMAND, DEMO, LAB, ROOT, document, program, run
 
@@ -19,19 +19,16 @@ WHY = ("why", "nightly-report", "-n", "batch")
 
 
 @pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    for name in PROGRAMS:
-        program(name)
-    with running(tmp_path_factory.mktemp("cluster")) as started:
-        for name in ("shop", "batch"):
-            started.create("/api/v1/namespaces", {"metadata": {"name": name}})
-        started.demo = Demo(started)
-        labels = {"pod-security.kubernetes.io/enforce": "baseline"}
-        started.request("PATCH", "/api/v1/namespaces/shop", {"metadata": {"labels": labels}})
-        for user in ("reader", "debugger"):
-            started.grant(user, documented_rules())
-        started.grant("debugger", documented_rules("kube-inquest-debug"), "batch")
-        yield started
+def cluster(empty_cluster):
+    for name in ("shop", "batch"):
+        empty_cluster.create("/api/v1/namespaces", {"metadata": {"name": name}})
+    empty_cluster.demo = Demo(empty_cluster)
+    labels = {"pod-security.kubernetes.io/enforce": "baseline"}
+    empty_cluster.request("PATCH", "/api/v1/namespaces/shop", {"metadata": {"labels": labels}})
+    for user in ("reader", "debugger"):
+        empty_cluster.grant(user, documented_rules())
+    empty_cluster.grant("debugger", documented_rules("kube-inquest-debug"), "batch")
+    return empty_cluster
 
 
 def debug_pods(cluster):

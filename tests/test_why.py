@@ -12,7 +12,7 @@ from datetime import timedelta
 from types import SimpleNamespace
 
 import pytest
-from cluster import PROGRAMS, documented_rules, running, with_kubelets
+from cluster import documented_rules, with_kubelets
 from journals import written
 from live_cluster import (
     EVICTED,
@@ -29,7 +29,7 @@ from live_cluster import (
     owned_by,
     template,
 )
-from support import COMMAND, DEMO, ROOT, analyze, document, flat, program, run
+from support import COMMAND, DEMO, ROOT, analyze, document, flat, run
 
 from forensics.collect import kubelet
 
@@ -37,35 +37,34 @@ GONE_NODE = "gke-prod-pool-1-x7k2"
 
 
 @pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    for name in PROGRAMS:
-        program(name)
-    with running(tmp_path_factory.mktemp("cluster")) as started:
-        for namespace in ("shop", "batch", "web", "wide"):
-            started.create("/api/v1/namespaces", {"metadata": {"name": namespace}})
-        started.demo = Demo(started)
-        for node in ("down", *(f"n{at}" for at in range(7))):
-            add_node(
-                started, node, f"gce://acme-prod/europe-west1-b/{node}", "127.0.0.9" if node == "n6" else "127.0.0.1"
-            )
-        add_deployment(started, "web", "checkout", [("bbbbb", "down", killed()), ("ccccc", "n0", None)])
-        add_deployment(started, "web", "checkout-db", [("ddddd", "down", killed())])
-        add_deployment(started, "web", "front", [("bbbbb", "worker-1", None)])
-        add_deployment(started, "web", "search", [("bbbbb", "n0", None)])
-        add_event(started, "web", f"search-{HASH}-zzzzz", GONE_NODE, "Evicted", EVICTED)
-        add_deployment(started, "wide", "api", [(f"bbbb{'bcdfghj'[at]}", f"n{at}", killed(10 + at)) for at in range(7)])
-        spec = {"template": template("backup")}
-        spec["template"]["spec"]["restartPolicy"] = "Never"
-        started.create(
-            "/apis/batch/v1/namespaces/web/cronjobs",
-            {"metadata": {"name": "backup"}, "spec": {"schedule": "@daily", "jobTemplate": {"spec": spec}}},
+def cluster(empty_cluster):
+    for namespace in ("shop", "batch", "web", "wide"):
+        empty_cluster.create("/api/v1/namespaces", {"metadata": {"name": namespace}})
+    empty_cluster.demo = Demo(empty_cluster)
+    for node in ("down", *(f"n{at}" for at in range(7))):
+        add_node(
+            empty_cluster, node, f"gce://acme-prod/europe-west1-b/{node}", "127.0.0.9" if node == "n6" else "127.0.0.1"
         )
-        body = template("backup")
-        body["metadata"]["labels"]["job-name"] = "backup-29000000"
-        add_pod(started, "web", "backup-29000000-bbbbb", "down", killed(), owned_by("Job", "backup-29000000"), body)
-        started.grant("reader", documented_rules())
-        started.grant("developer", [{"apiGroups": [""], "verbs": ["list"], "resources": ["pods", "events"]}], "web")
-        yield started
+    add_deployment(empty_cluster, "web", "checkout", [("bbbbb", "down", killed()), ("ccccc", "n0", None)])
+    add_deployment(empty_cluster, "web", "checkout-db", [("ddddd", "down", killed())])
+    add_deployment(empty_cluster, "web", "front", [("bbbbb", "worker-1", None)])
+    add_deployment(empty_cluster, "web", "search", [("bbbbb", "n0", None)])
+    add_event(empty_cluster, "web", f"search-{HASH}-zzzzz", GONE_NODE, "Evicted", EVICTED)
+    add_deployment(
+        empty_cluster, "wide", "api", [(f"bbbb{'bcdfghj'[at]}", f"n{at}", killed(10 + at)) for at in range(7)]
+    )
+    spec = {"template": template("backup")}
+    spec["template"]["spec"]["restartPolicy"] = "Never"
+    empty_cluster.create(
+        "/apis/batch/v1/namespaces/web/cronjobs",
+        {"metadata": {"name": "backup"}, "spec": {"schedule": "@daily", "jobTemplate": {"spec": spec}}},
+    )
+    body = template("backup")
+    body["metadata"]["labels"]["job-name"] = "backup-29000000"
+    add_pod(empty_cluster, "web", "backup-29000000-bbbbb", "down", killed(), owned_by("Job", "backup-29000000"), body)
+    empty_cluster.grant("reader", documented_rules())
+    empty_cluster.grant("developer", [{"apiGroups": [""], "verbs": ["list"], "resources": ["pods", "events"]}], "web")
+    return empty_cluster
 
 
 @pytest.fixture(autouse=True)

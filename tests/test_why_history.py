@@ -5,10 +5,10 @@ import json
 from urllib.error import HTTPError
 
 import pytest
-from cluster import PROGRAMS, documented_rules, running, with_kubelets
+from cluster import documented_rules, with_kubelets
 from live_cluster import add_node
 from metrics_servers import HISTORY, SINCE, UNTIL, get, prometheus
-from support import analyze, document, program, run
+from support import analyze, document, run
 
 RANGE = ("--since", SINCE, "--until", UNTIL)
 SERVICE = "kps-kube-prometheus-stack-prometheus"
@@ -21,21 +21,18 @@ def url(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
+def cluster(empty_cluster):
     """The capture's pods, events and node are all gone. Only its history is left."""
-    for name in PROGRAMS:
-        program(name)
-    with running(tmp_path_factory.mktemp("cluster")) as started:
-        for namespace in ("shop", "monitoring"):
-            started.create("/api/v1/namespaces", {"metadata": {"name": namespace}})
-        add_node(started, "ip-10-0-0-1", "aws:///eu-west-1a/i-0123456789abcdef0")
-        for name in ("app-prometheus", SERVICE):
-            service = {"metadata": {"name": name}, "spec": {"ports": [{"name": "http-web", "port": 9090}]}}
-            started.create("/api/v1/namespaces/monitoring/services", service)
-            started.create("/api/v1/namespaces/monitoring/endpoints", {"metadata": {"name": name}})
-        started.grant("reader", documented_rules())
-        started.grant("developer", [rule for rule in documented_rules() if "services/proxy" not in rule["resources"]])
-        yield started
+    for namespace in ("shop", "monitoring"):
+        empty_cluster.create("/api/v1/namespaces", {"metadata": {"name": namespace}})
+    add_node(empty_cluster, "ip-10-0-0-1", "aws:///eu-west-1a/i-0123456789abcdef0")
+    for name in ("app-prometheus", SERVICE):
+        service = {"metadata": {"name": name}, "spec": {"ports": [{"name": "http-web", "port": 9090}]}}
+        empty_cluster.create("/api/v1/namespaces/monitoring/services", service)
+        empty_cluster.create("/api/v1/namespaces/monitoring/endpoints", {"metadata": {"name": name}})
+    empty_cluster.grant("reader", documented_rules())
+    empty_cluster.grant("developer", [rule for rule in documented_rules() if "services/proxy" not in rule["resources"]])
+    return empty_cluster
 
 
 @pytest.fixture(autouse=True)

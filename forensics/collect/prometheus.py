@@ -18,6 +18,7 @@ import msgspec
 
 from parsers.frames.samples import Metric
 from parsers.patterns import regex
+from parsers.values.workloads import RANDOM
 
 # Takes a path with its query, such as `/api/v1/query?query=up`, and returns the answer's body or raises AskError.
 # Several threads call it at once.
@@ -40,7 +41,7 @@ _OF_NEIGHBOURS: _Steps = ((3 * HOUR_S, None), (27 * HOUR_S, 120), (LONGEST_RANGE
 _COARSE: _Steps = ((HOUR_S, 30), (24 * HOUR_S, 600), (LONGEST_RANGE_S, 2 * HOUR_S))
 # Thanos and VictoriaMetrics would otherwise answer from some of their stores, or from downsampled data.
 _WHOLE_AND_RAW = {"partial_response": "false", "max_source_resolution": "0s", "deny_partial_response": "1"}
-_GENERATED = regex(r"(?:-[bcdfghjklmnpqrstvwxz2456789]{6,10}|-\d{8,10})?-[bcdfghjklmnpqrstvwxz2456789]{5}$|-\d+$")
+_GENERATED = regex(rf"(?:-{RANDOM}{{6,10}}|-\d{{8,10}})?-{RANDOM}{{5}}$|-\d+$")
 _SAYS_SOMETHING = regex(rb'"metric"|"warnings"|"isPartial"\s*:\s*true')
 _PLAIN_NAME = regex(r"[\w.-]+", re.ASCII)
 

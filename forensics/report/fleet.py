@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from itertools import groupby
 
 from msgspec.structs import replace
 
@@ -64,7 +63,7 @@ def with_trends(
             total=totals[unit],
             fleet_nodes=fleet_nodes,
             direction=found.get(problem.id) if is_whole else None,
-            by_day={day: len([*run]) for day, run in groupby(sorted(each.time[:10] for each in its if each.time))},
+            by_day=dict(Counter(sorted(each.time[:10] for each in its if each.time))),
         )
 
     return [replace(problem, trend=trend(problem)) for problem in problems]

@@ -9,10 +9,11 @@ from parsers.frames.objects import Container, Pod
 from parsers.frames.samples import Cgroup, Series
 from parsers.frames.tables import Frames
 from parsers.patterns import regex
+from parsers.values.workloads import RANDOM
 
 _CONTAINER_ID = regex("[0-9a-f]{64}")
 # A Deployment's and a CronJob's pods show their owner in their names. These do so only beside a known workload.
-_SUFFIXES = {"StatefulSet": regex(r"\d+"), "DaemonSet": regex("[bcdfghjklmnpqrstvwxz2456789]{5}")}
+_SUFFIXES = {"StatefulSet": regex(r"\d+"), "DaemonSet": regex(f"{RANDOM}{{5}}")}
 
 
 def _owner(series: Series, workloads: set[tuple[str | None, str | None]]) -> str | None:
