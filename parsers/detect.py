@@ -56,7 +56,7 @@ class TextReader:
         self._lines: LineReader | None = None
 
     @property
-    def lines(self) -> "LineReader":
+    def lines(self) -> LineReader:
         """kubectl's JSON and YAML need none of the log scanner's imports."""
         from parsers.lines import LineReader
 

@@ -216,7 +216,7 @@ def _decoded(data: bytes) -> Any:
         try:
             if _is_list_of_objects(value := list_decoder().decode(data)):
                 return value
-        except (msgspec.ValidationError, UnicodeDecodeError, RecursionError):
+        except msgspec.ValidationError, UnicodeDecodeError, RecursionError:
             pass  # An odd field or a stray byte, which the untyped reading survives.
         except msgspec.DecodeError:
             return None

@@ -15,7 +15,7 @@ class _Uncompiled:
         return found
 
 
-def regex(pattern: AnyStr, flags: int = 0) -> re.Pattern[AnyStr]:
+def regex[AnyStr: (bytes, str)](pattern: AnyStr, flags: int = 0) -> re.Pattern[AnyStr]:
     """Return what stands for the compiled pattern in all but the functions of `re` itself.
 
     >>> regex("b+").search("abba")[0]

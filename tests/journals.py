@@ -2,14 +2,9 @@
 
 import lzma
 import struct
-import sys
+from compression import zstd
 
 from lz4 import block
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
 
 BOOT = "b" * 32
 # The header's flag, the object's flag and the compressor.

@@ -5,9 +5,9 @@ import gzip
 import json
 import lzma
 import subprocess
+from compression import zstd
 
 import pytest
-from backports import zstd
 from support import DEMO, LAB, analyze, findings_in, program, verdicts
 
 from parsers.files.listing import inputs

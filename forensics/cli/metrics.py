@@ -46,7 +46,7 @@ def time_range(command: Command) -> Command:
     return command
 
 
-def server(given: dict[str, Any]) -> "Server | None":
+def server(given: dict[str, Any]) -> Server | None:
     """Return the server that the user named."""
     if not given.get("prometheus"):
         return None
@@ -66,7 +66,7 @@ def _progress(name: str) -> Iterator[Callable[[float], None]]:
         yield lambda share: bar.update(round(share * _STEPS) - bar.pos)
 
 
-def _scope(findings: Sequence["Finding"], given: dict[str, Any], is_audit: bool) -> "Scope | None":
+def _scope(findings: Sequence[Finding], given: dict[str, Any], is_audit: bool) -> Scope | None:
     from forensics.collect.prometheus_scope import scope_of, scope_of_range
 
     now_s = int(time.time())
@@ -78,9 +78,7 @@ def _scope(findings: Sequence["Finding"], given: dict[str, Any], is_audit: bool)
     return scope_of_range(now_s, since, until, () if has_globs else namespaces, is_audit=is_audit)
 
 
-def history_of(
-    asked: "Server", findings: Sequence["Finding"], given: dict[str, Any], *, is_audit: bool = False
-) -> "Frames":
+def history_of(asked: Server, findings: Sequence[Finding], given: dict[str, Any], *, is_audit: bool = False) -> Frames:
     """Read the history of the findings, or without any that of the time range. What is not given becomes a note."""
     from forensics.collect.prometheus import Gap, fetch
     from parsers.detect import TextReader

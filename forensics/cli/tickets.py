@@ -83,7 +83,7 @@ def _to_stdout(data: bytes) -> None:
 
 
 def write_ticket(
-    analysis: "Analysis", hints: "Hints", where: Places, keep_names: bool, redact: Sequence[re.Pattern[str]]
+    analysis: Analysis, hints: Hints, where: Places, keep_names: bool, redact: Sequence[re.Pattern[str]]
 ) -> None:
     from forensics.share.ticket import ChangedAnswerError, pack
 

@@ -179,7 +179,7 @@ def _status_patch(entry: Entry) -> str:
         written = unescape(written)
     try:
         patch = _kept(json.JSONDecoder().raw_decode(written)[0], _OBJECT)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return ""
     pods = "".join(f' pod="{each.namespace}/{each.pod}"' for each in pod_names(entry.text[: start.start()])[:1])
     return f'"Status of a pod"{pods} patch="{escape(msgspec.json.encode(patch).decode())}"'

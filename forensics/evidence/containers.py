@@ -35,7 +35,7 @@ class Run(Struct, eq=False):
             self._sorted = len(self.messages)
         return self._by_kind.get(kind, ())
 
-    def absorb(self, other: "Run") -> None:
+    def absorb(self, other: Run) -> None:
         self.messages += other.messages
         self.name = self.name or other.name
         other.messages, other._by_kind, other._sorted = [], {}, 0

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 from forensics.evidence.moments import Moment
 from parsers.values.stamps import SECOND_US
@@ -19,7 +19,7 @@ def _slots(start: Moment, end: Moment | None, slack_s: float = 0) -> range:
     return range((min(start.at, end.at) - reach) // _SLOT_US, (max(start.at, end.at) + reach) // _SLOT_US + 1)
 
 
-class Nearby(Generic[Item]):
+class Nearby[Item: Hashable]:
     """It only narrows a search: `near` gives all that may fit and a few more, in the order they were first added."""
 
     def __init__(self) -> None:

@@ -1,7 +1,7 @@
 """What several snapshots of one thing say of a moment. Neither a file's name nor its place among others counts."""
 
 from collections.abc import Iterable, Sequence
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from forensics.evidence.moments import Moment, is_after, seconds_between
 
@@ -9,13 +9,13 @@ Row = TypeVar("Row")
 Value = TypeVar("Value")
 
 
-class Dated(NamedTuple, Generic[Row]):
+class Dated[Row](NamedTuple):
     row: Row
     observed: Moment | None
     version: int | None = None  # Orders snapshots that show the same latest time.
 
 
-def nearest(snapshots: Sequence[Dated[Row]], moment: Moment | None) -> list[Row]:
+def nearest[Row](snapshots: Sequence[Dated[Row]], moment: Moment | None) -> list[Row]:
     """Return the snapshots that may show how things stood at a moment: the nearest on each side, and any undated.
 
     Without a moment the question is about the present, which the latest shows.
@@ -33,7 +33,7 @@ def nearest(snapshots: Sequence[Dated[Row]], moment: Moment | None) -> list[Row]
     return [each.row for each in snapshots if seconds_between(each.observed, clock) is None or order(each) in sides]
 
 
-def agreed(values: Iterable[Value | None]) -> tuple[Value | None, bool]:
+def agreed[Value](values: Iterable[Value | None]) -> tuple[Value | None, bool]:
     """Return the one value that is given, and whether several are.
 
     >>> agreed([None, 1, 1]), agreed([1, 2]), agreed([None])
@@ -44,7 +44,7 @@ def agreed(values: Iterable[Value | None]) -> tuple[Value | None, bool]:
     return (given.pop(), False) if len(given) == 1 else (None, bool(given))
 
 
-def merged(
+def merged[Row](
     snapshots: Sequence[Dated[Row]], moment: Moment | None, fields: Iterable[str]
 ) -> tuple[dict[str, object], list[str]]:
     """Return each field's value at a moment, and the fields in which the snapshots conflict."""

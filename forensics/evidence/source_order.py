@@ -22,7 +22,7 @@ def _may_go_unread(row: object) -> bool:
     return isinstance(row, Message) and row.kind in JOINS and row.channel in (Channel.KUBELET, Channel.RUNTIME)
 
 
-def _ordered(rows: list[_Row]) -> list[_Row]:
+def _ordered[Row: (Message, Pod, Node, Setting, Usage)](rows: list[_Row]) -> list[_Row]:
     by_source: dict[str, list[_Row]] = defaultdict(list)
     for source, run in groupby(rows, attrgetter("origin.source")):
         by_source[source] += run

@@ -36,7 +36,7 @@ class System(NamedTuple):
 _Marked = TypeVar("_Marked", Distribution, Runtime)
 
 
-def _marked(choices: type[_Marked], signs: set[str]) -> _Marked | None:
+def _marked[Marked: (Distribution, Runtime)](choices: type[_Marked], signs: set[str]) -> _Marked | None:
     text = " ".join(signs).lower().replace("cri-o", "crio")
     return next((each for each in choices if each.value in text), None)
 

@@ -72,5 +72,5 @@ def typed_time(text: str, zone: str | None, now: datetime) -> datetime | None:
     try:
         time = _parsed(written if named else text)
         return time.replace(tzinfo=time.tzinfo or named or named_zone(zone or "UTC")).astimezone(UTC)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return None

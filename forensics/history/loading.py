@@ -8,10 +8,10 @@ from forensics.evidence.index import Evidence
 if TYPE_CHECKING:
     from forensics.history.index import History
 
-_LOADED: "WeakKeyDictionary[Evidence, History]" = WeakKeyDictionary()
+_LOADED: WeakKeyDictionary[Evidence, History] = WeakKeyDictionary()
 
 
-def history_of(evidence: Evidence) -> "History | None":
+def history_of(evidence: Evidence) -> History | None:
     if not evidence.frames.series:
         return None
     if evidence not in _LOADED:

@@ -89,7 +89,7 @@ def _profiles(tracks: Tracks, batch: dict[tuple[Track, Metric], list[Stretch]]) 
         .agg(*Bucket._fields)
     )
     for at, first, last, count, interval, tail, *columns in whole.join(buckets, on="stretch").iter_rows():
-        yield stretches[at][1], Profile(list(map(Bucket, *columns)), first, last, count, interval, tail)
+        yield stretches[at][1], Profile(list(map(Bucket, *columns, strict=False)), first, last, count, interval, tail)
 
 
 def profiles(tracks: Tracks, stretches: Sequence[Stretch]) -> Iterator[tuple[Stretch, Profile]]:

@@ -59,7 +59,7 @@ def kubelet_adjustment(
     return min(999, max(1000 + guaranteed, 1000 - 1000 * request_bytes // capacity_bytes))
 
 
-def dominant(breakdown: Mapping[_Kind, int], used_bytes: int) -> _Kind | None:
+def dominant[Kind](breakdown: Mapping[_Kind, int], used_bytes: int) -> _Kind | None:
     """Return the largest kind of memory, unless the statistics account for too little of what was used."""
     if not breakdown:
         return None

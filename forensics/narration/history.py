@@ -81,7 +81,7 @@ def forecast_advice(found: Forecast) -> list[str]:
     return advice
 
 
-def history_notes(history: "History | None") -> list[str]:
+def history_notes(history: History | None) -> list[str]:
     if not history:
         return []
     adopted = history.adopted

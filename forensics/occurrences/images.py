@@ -60,7 +60,7 @@ class Sweep(Struct, eq=False, dict=True):
     machine: NodeId
     lines: list[Message]
     is_gc: bool
-    removals: list["Removal"] = []
+    removals: list[Removal] = []
 
     @property
     def figures(self) -> Figures:
@@ -79,7 +79,7 @@ class Sweep(Struct, eq=False, dict=True):
                 removal.was_refused = True
 
     @cached_property
-    def freed_before(self) -> dict["Removal", int | None]:
+    def freed_before(self) -> dict[Removal, int | None]:
         """Return the bytes that it had freed before each removal. Ask for this once every line is in."""
         found: dict[Removal, int | None] = {}
         freed: int | None = 0

@@ -98,7 +98,7 @@ def _victim(verdict: Verdict) -> Party | None:
     )
 
 
-def _most_frequent_first(items: list[_Item]) -> list[_Item]:
+def _most_frequent_first[Item: (Party, str)](items: list[_Item]) -> list[_Item]:
     return [item for item, _ in Counter(items).most_common()] if len(items) > 1 else items
 
 

@@ -48,7 +48,7 @@ def _memory_title(cause: RootCause) -> str:
 
 
 def _limits(
-    history: "History",
+    history: History,
     pods: Sequence[PodRecord],
     container: str | None,
     spans: dict[str | None, tuple[int, int]],

@@ -88,7 +88,7 @@ class Pseudonyms:
         self.dropped: Counter[str] = Counter()
         self.words: dict[str, str] = {}  # Every name met, for finding it again in a quoted line.
 
-    def afresh(self, *, reshapes: bool) -> "Pseudonyms":
+    def afresh(self, *, reshapes: bool) -> Pseudonyms:
         """Return a copy for one attempt, so that a failed one leaves nothing in the map."""
         return Pseudonyms(self.map, keep_names=self.keeps_names, redact=self._redact, reshapes=reshapes)
 

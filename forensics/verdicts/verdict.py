@@ -40,7 +40,7 @@ class Verdict(Struct, eq=False, kw_only=True):
     start: Moment | None = None
     end: Moment | None = None
     cited: list[Origin] = []
-    caused_by: "Verdict | None" = None
+    caused_by: Verdict | None = None
     system: System = _UNKNOWN_SYSTEM
 
     @property

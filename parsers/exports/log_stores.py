@@ -126,7 +126,7 @@ class _Place(NamedTuple):
     names: list[str]
     is_in_a_row: bool  # A list of texts is then one of the row's fields, such as its tags.
 
-    def inside(self, key: object) -> "_Place":
+    def inside(self, key: object) -> _Place:
         return self._replace(pointer=f"{self.pointer}/{key}")
 
     def table(self, items: Iterable[Any]) -> Table:

@@ -81,7 +81,7 @@ def spooled(stream: Stream) -> Iterator[IO[bytes]]:
 def zip_members(file: IO[bytes], stream: Stream) -> Iterator[Member]:
     try:
         archive = zipfile.ZipFile(file)
-    except (zipfile.BadZipFile, ValueError, NotImplementedError, OSError):
+    except zipfile.BadZipFile, ValueError, NotImplementedError, OSError:
         stream.failure = "is cut short"
         yield from _zip_members_without_index(file, stream)
         return

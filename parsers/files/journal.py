@@ -8,7 +8,6 @@ import mmap
 import os
 import re
 import struct
-import sys
 from collections.abc import Iterator
 from itertools import islice
 from typing import IO
@@ -55,11 +54,7 @@ def _inflated(payload: bytes, method: int) -> bytes:
         except block.LZ4BlockError as error:
             raise ValueError from error
     import lzma
-
-    if sys.version_info >= (3, 14):
-        from compression import zstd
-    else:
-        from backports import zstd
+    from compression import zstd
 
     try:
         return (lzma.LZMADecompressor() if method == _XZ else zstd.ZstdDecompressor()).decompress(payload, _FIELD_BYTES)
@@ -123,7 +118,7 @@ class Journal:
                     items = memoryview(data[at + _ENTRY_ITEMS_AT : at + size])
                     offsets = items.cast("I") if self._is_compact else items.cast("Q")[::2]
                     entry = dict(filter(None, map(field_at, offsets)))
-                except (ValueError, TypeError, OverflowError, struct.error):
+                except ValueError, TypeError, OverflowError, struct.error:
                     self.failure = self.failure or "is damaged in places"
                     yield {}
                 else:

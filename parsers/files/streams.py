@@ -2,7 +2,6 @@
 
 import io
 import re
-import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import IO, Any
@@ -26,7 +25,7 @@ class Stream:
     """A forward-only reader that can look ahead. An error ends it and is kept, so nothing read is lost."""
 
     def __init__(
-        self, read: Callable[[int], bytes], outer: "Stream | None" = None, progress: Progress | None = None
+        self, read: Callable[[int], bytes], outer: Stream | None = None, progress: Progress | None = None
     ) -> None:
         self._read, self._progress = read, progress
         self.root: Stream = outer.root if outer else self
@@ -143,10 +142,7 @@ def _bzip2(file: IO[bytes]) -> Any:
 
 
 def _zstd(file: IO[bytes]) -> Any:
-    if sys.version_info >= (3, 14):
-        from compression import zstd
-    else:
-        from backports import zstd
+    from compression import zstd
 
     return zstd.ZstdFile(file)
 

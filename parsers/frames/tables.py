@@ -55,6 +55,6 @@ class Frames(Struct):
     samples: list[Samples] = []
     shelves: list[Shelf] = []
 
-    def extend(self, other: "Frames") -> None:
+    def extend(self, other: Frames) -> None:
         for name in self.__struct_fields__:
             getattr(self, name).extend(getattr(other, name))

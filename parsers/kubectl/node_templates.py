@@ -94,7 +94,7 @@ def _documents(written: str) -> list[Tree]:
         return []
     try:
         return [tomllib.loads(written)]
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         pass
     found = []
     for part in re.split(r"(?m)^--[^\s-].*\n?", written) if written.lstrip().startswith("MIME-") else [written]:
@@ -102,7 +102,7 @@ def _documents(written: str) -> list[Tree]:
             value = yaml_rs.loads(
                 without_huge_numbers(part), parse_datetime=False, alias_limits=yaml_rs.AliasLimits(_LONGEST)
             )
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             continue
         found += [each for each in (value if isinstance(value, list) else [value]) if isinstance(each, dict)]
     return found

@@ -107,7 +107,7 @@ _PARTS = frozenset({"metadata", "objectmeta", "spec", "podspec", "involvedobject
 class _Bracket(NamedTuple):
     label: str  # The word before it.
     start: int
-    parent: "_Bracket | None"
+    parent: _Bracket | None
 
 
 class Place(NamedTuple):

@@ -28,7 +28,7 @@ class Word(str):
     last_line: int
     written: str
 
-    def __new__(cls, value: str, line: int, written: str, last_line: int = 0) -> "Word":
+    def __new__(cls, value: str, line: int, written: str, last_line: int = 0) -> Word:
         word = super().__new__(cls, value)
         word.line, word.last_line, word.written = line, last_line or line, written.strip()
         return word

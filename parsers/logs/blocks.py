@@ -1,7 +1,7 @@
 """Where shelved join lines wait: compressed in memory, or still in their file."""
 
-import sys
 from bisect import bisect_left
+from compression import zstd
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -11,11 +11,6 @@ from parsers.frames.shelves import Finder, Line
 from parsers.logs import scan
 from parsers.logs.layout import Layout
 from parsers.logs.repeats import Repeats
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
 
 _CHECKED_BYTES = 256
 
@@ -31,7 +26,7 @@ class Packed(NamedTuple):
     data: bytes
 
     @classmethod
-    def of(cls, lines: list[Line]) -> "Packed":
+    def of(cls, lines: list[Line]) -> Packed:
         return cls(min(lines)[0], zstd.compress(msgspec.msgpack.encode(lines), 1))
 
     def lines(self, find: Finder | None) -> list[Line]:

@@ -64,7 +64,7 @@ class Layout(Struct, frozen=True):
         if self.framing and self.framing.marker != b"\n":
             bounds = [self.bounds(data, end - 1) for end in ends]
             starts, stops = [start for start, _ in bounds], [stop for _, stop in bounds]
-            numbers = list(map(sub, numbers, map(data.count, repeat(b"\n"), starts, ends)))
+            numbers = list(map(sub, numbers, map(data.count, repeat(b"\n"), starts, ends), strict=False))
         else:
             rfind, find = data.rfind, data.find
             starts, stops = [rfind(b"\n", 0, end) + 1 for end in ends], [find(b"\n", end) for end in ends]

@@ -61,7 +61,7 @@ class LogReader:
         self._in_report = False
         self._section_edges: list[int] = []
 
-    def chunks(self, stream: Stream, shelves: list[Shelf]) -> Generator[Chunk, None, None]:
+    def chunks(self, stream: Stream, shelves: list[Shelf]) -> Generator[Chunk]:
         """Scan a stream, each of whose chunks must then be fed. A long log's join lines go on `shelves` unread."""
         self._shelves, self._stream, self._offset = shelves, stream, stream.offset - 1
         pieces = streams.pieces(stream, self.framing.marker if self.framing else None)
@@ -123,7 +123,7 @@ class LogReader:
         if later and not (shelver and shelver.pack(chunk, self._chunks, later, self.lines)):
             self._read_hits(data, later)
 
-    def _shelver_if_any(self) -> "Shelver | None":
+    def _shelver_if_any(self) -> Shelver | None:
         if self._stream and not self._shelver:
             from parsers.logs.shelving import Shelver
 

@@ -27,12 +27,12 @@ def threads() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(2)
 
 
-def scanned(pieces: Iterator[bytes], scan: Scan, *, is_quick: bool) -> Generator[Chunk, None, None]:
+def scanned(pieces: Iterator[bytes], scan: Scan, *, is_quick: bool) -> Generator[Chunk]:
     bytes(_KEPT_FREE_BYTES)  # Once glibc has freed this much at once, it stops giving each piece back to the kernel.
     return (_side_by_side if is_quick else _with_reading_ahead)(enumerate(pieces), scan)
 
 
-def _with_reading_ahead(pieces: Iterator[Piece], scan: Scan) -> Generator[Chunk, None, None]:
+def _with_reading_ahead(pieces: Iterator[Piece], scan: Scan) -> Generator[Chunk]:
     """Unpacking, or waiting for a server, takes as long as all the rest."""
     reader = ThreadPoolExecutor(1)
     ahead = deque(reader.submit(next, pieces, None) for _ in range(_PIECES_AHEAD))
@@ -45,7 +45,7 @@ def _with_reading_ahead(pieces: Iterator[Piece], scan: Scan) -> Generator[Chunk,
         raise
 
 
-def _side_by_side(pieces: Iterator[Piece], scan: Scan) -> Generator[Chunk, None, None]:
+def _side_by_side(pieces: Iterator[Piece], scan: Scan) -> Generator[Chunk]:
     """Both threads read and scan a batch, which is handed on when it is done. Where hits are many, one does it all."""
     reading = threading.Lock()
 

@@ -69,7 +69,7 @@ def read_csv(collector: Collector, data: bytes) -> None:
         table = pl.read_csv(
             data[start.end() :], has_header=False, separator=separator, schema=schema, truncate_ragged_lines=True
         )
-    except (csv.Error, pl.exceptions.PolarsError):
+    except csv.Error, pl.exceptions.PolarsError:
         raise limits.UnreadableError("is Grafana's CSV, but its rows do not fit its header") from None
     written = list(map(_stamp, table["0"]))
     if not (first := written[0]):

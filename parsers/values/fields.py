@@ -114,7 +114,7 @@ def decode_json(data: bytes | str) -> Any:
         return _decode(data)
     except UnicodeDecodeError:
         return decode_json(data.decode(errors="replace")) if isinstance(data, bytes) else None
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
 
 

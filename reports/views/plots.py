@@ -162,4 +162,4 @@ def by_period(problems: Sequence[Problem]) -> dict[str, list[Period]]:
     for problem, its in counts.items():
         for day, amount in its.items():
             sums[problem][(date.fromisoformat(day) - first).days // step] += amount
-    return {problem: list(map(Period, labels, its)) for problem, its in sums.items()}
+    return {problem: list(map(Period, labels, its, strict=False)) for problem, its in sums.items()}
