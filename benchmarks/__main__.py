@@ -40,7 +40,7 @@ def _best(commands: dict[str, str], runs: int) -> dict[str, Cost | None]:
     started = time.perf_counter()
     while len(rounds) < runs and time.perf_counter() - started < _ENOUGH_S:
         rounds.append({name: _measure(command) for name, command in commands.items()})
-    return {name: min(filter(None, (each[name] for each in rounds)), default=None) for name in commands}
+    return {name: min(filter(None, (costs[name] for costs in rounds)), default=None) for name in commands}
 
 
 def _line(row: Row, best: dict[str, Cost | None]) -> str:

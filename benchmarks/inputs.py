@@ -54,7 +54,9 @@ def event_list(count: int, reason: str = "Killing") -> Iterator[bytes]:
     """Yield an event list in which each pod of `pod_list` is stopped, or else started."""
     events = json.loads((DEMO / "events.json").read_text())["items"]
     event = next(
-        each for each in events if each["involvedObject"]["name"] == "nightly-report" and each["reason"] == "Started"
+        event
+        for event in events
+        if event["involvedObject"]["name"] == "nightly-report" and event["reason"] == "Started"
     )
     if reason == "Killing":
         event |= {"reason": reason, "message": "Stopping container report"}

@@ -18,9 +18,8 @@ import click
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 
-import live_cluster
-from cluster import Cluster, running, with_kubelets
-from support import COMMAND, DEMO
+from support import COMMAND, DEMO, live_cluster
+from support.cluster import Cluster, running, with_kubelets
 
 NODES, REPLICAS = 50, 10
 
@@ -28,7 +27,7 @@ NODES, REPLICAS = 50, 10
 def _fill(cluster: Cluster, pods: int, namespaces: int) -> None:
     """Add Deployments of the demo's running pod, each with an event for every pod."""
     real = next(
-        each for each in json.loads((DEMO / "pods.json").read_text())["items"] if each["metadata"]["name"] == "db-0"
+        item for item in json.loads((DEMO / "pods.json").read_text())["items"] if item["metadata"]["name"] == "db-0"
     )
 
     def deploy(number: int) -> None:

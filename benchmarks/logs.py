@@ -111,7 +111,7 @@ def _minute(wrap: Envelope, at: datetime, lines: list[tuple[str, str]]) -> str:
 
 def _spellings(at: datetime) -> list[bytes]:
     seconds = int(at.timestamp())
-    return [each.encode() for each in (f"{at:%T}", f"{seconds}", f"[{seconds % 10**7}.", f"t={seconds * 10**6:x}")]
+    return [part.encode() for part in (f"{at:%T}", f"{seconds}", f"[{seconds % 10**7}.", f"t={seconds * 10**6:x}")]
 
 
 def _new_identifier(old: str, chance: random.Random) -> str:

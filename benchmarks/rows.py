@@ -64,7 +64,7 @@ def _grepped(title: str, name: str, make: Callable[[], object]) -> Row:
 
 def _binary_journal(name: str, size: int) -> None:
     sys.path.append(str(inputs.ROOT / "tests"))
-    from journals import written
+    from support.journals import written
 
     lines = b"".join(logs.log_blocks(size, "json")).splitlines()
     _write(name, [written([json.loads(line) for line in lines])] if not Path(name).exists() else [])
@@ -124,7 +124,7 @@ def _oom_storm(count: int) -> dict[str, Iterator[bytes]]:
 
 def _growth(title: str, files: Callable[[int], dict[str, Iterator[bytes]]], count: int) -> Row:
     """Compare many occurrences with a tenth as many."""
-    many, few = (f"{files.__name__.strip('_')}-{each}" for each in (count, count // 10))
+    many, few = (f"{files.__name__.strip('_')}-{size}" for size in (count, count // 10))
     return Row(
         f"{count:,} {title}",
         lambda: (_write_all(many, files(count)), _write_all(few, files(count // 10))),

@@ -1,1 +1,1 @@
-"""Correlate frames into findings, and the commands around that."""
+"""Correlate records into findings, and the commands around that."""

@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 
+from forensics.assemble import context
 from forensics.checks import forecast, growth, node_checks, pod_checks
-from forensics.checks.subjects import Subject, subjects
+from forensics.checks.subjects import AuditedNode, subjects
 from forensics.checks.traps import Needs, Raised
 from forensics.evidence.index import Evidence
 from forensics.evidence.nodes import node_name
@@ -11,9 +12,8 @@ from forensics.evidence.pods import PodRecord
 from forensics.narration import audit as words
 from forensics.narration import history as history_words
 from forensics.narration.notes import notes_of
-from forensics.report import context
 from forensics.verdicts.verdict import citation
-from parsers.frames.common import Kind
+from parsers.records.common import Kind
 from parsers.wordings.kubelet_config import FLAGS_LOGGED
 from reports.document import Audit, Check, NodeAudit, NodeInfo, NotRun, SettingValue
 
@@ -21,7 +21,7 @@ from reports.document import Audit, Check, NodeAudit, NodeInfo, NotRun, SettingV
 def _live_pods(evidence: Evidence) -> list[PodRecord]:
     templates = [
         PodRecord(None, shown.namespace, shown.pod, snapshots=[shown])
-        for shown in evidence.frames.pods
+        for shown in evidence.records.pods
         if shown.is_template
     ]
     deleted = {evidence.identity.pod_of(line) for line in evidence.of(Kind.POD_DELETED) if line.pod_uid}
@@ -43,7 +43,7 @@ def _folded(checks: list[Check]) -> list[Check]:
 
 
 def _check(raised: Raised, node: str | None, who: str = "") -> Check:
-    summary, advice = words.tell_trap(raised.trap, who)
+    summary, advice = words.describe_trap(raised.trap, who)
     return Check(
         check=raised.check,
         severity=raised.severity,
@@ -54,17 +54,17 @@ def _check(raised: Raised, node: str | None, who: str = "") -> Check:
     )
 
 
-def _node_check(raised: Raised, subject: Subject) -> Check:
+def _node_check(raised: Raised, subject: AuditedNode) -> Check:
     if not subject.config:
-        return _check(raised, node_name(subject.machine))
+        return _check(raised, node_name(subject.node_id))
     check = _check(raised, None)
-    check.summary = f"{words.tell_config(subject.config)}: {check.summary}"
+    check.summary = f"{words.describe_config(subject.config)}: {check.summary}"
     return check
 
 
 def _pod_check(raised: Raised, pod: PodRecord) -> Check:
     workload = pod.workload or f"Pod/{pod.name or '(unnamed)'}"
-    check = _check(raised, node_name(pod.machine), words.tell_workload(pod.namespace, workload))
+    check = _check(raised, node_name(pod.node_id), words.describe_workload(pod.namespace, workload))
     check.namespace, check.workload = pod.namespace, workload
     return check
 
@@ -74,7 +74,7 @@ def _growth_check(growing: growth.Growing) -> Check:
     return Check(
         check=growth.NAME,
         severity="warning",
-        nodes=sorted({each.host for each in replicas if each.host}),
+        nodes=sorted({replica.node for replica in replicas if replica.node}),
         namespace=namespace,
         workload=workload,
         summary=history_words.forecast(namespace, workload, replicas),
@@ -83,37 +83,37 @@ def _growth_check(growing: growth.Growing) -> Check:
     )
 
 
-def _node_audit(subject: Subject) -> NodeAudit:
+def _node_audit(subject: AuditedNode) -> NodeAudit:
     # Configurations that name no node are not in conflict, so the node's own settings are not asked for.
-    is_alone = subject.config or (not subject.settings.rows and not node_name(subject.machine))
-    info = NodeInfo(None, {}, []) if is_alone else context.node_info(subject.evidence, subject.machine)
-    values = sorted(subject.settings.values.items(), key=lambda each: (each[1].origin is None, each[0]))
+    is_alone = subject.config or (not subject.settings.rows and not node_name(subject.node_id))
+    info = NodeInfo(None, {}, []) if is_alone else context.node_info(subject.evidence, subject.node_id)
+    values = sorted(subject.settings.values.items(), key=lambda value: (value[1].origin is None, value[0]))
     evicted, killed = forecast.first_to_go(subject)
     return NodeAudit(
         info.name,
         info.versions,
         [SettingValue(key, value.text, value.via) for key, value in values if value.text],
         info.disks,
-        config=words.tell_config(subject.config) if subject.config else None,
-        stages=list(map(words.tell_step, forecast.steps(subject))),
-        first_evicted=list(map(words.tell_ranked, evicted)),
-        first_oom_killed=list(map(words.tell_scored, killed)),
+        config=words.describe_config(subject.config) if subject.config else None,
+        stages=list(map(words.describe_step, forecast.steps(subject))),
+        first_evicted=list(map(words.describe_ranked, evicted)),
+        first_oom_killed=list(map(words.describe_scored, killed)),
     )
 
 
 def audit(evidence: Evidence) -> Audit | None:
     """Return None where the evidence holds neither settings nor specs."""
     pods = _live_pods(evidence)
-    if not pods and not evidence.frames.series and all(row.key == FLAGS_LOGGED for row in evidence.frames.settings):
+    if not pods and not evidence.records.series and all(row.key == FLAGS_LOGGED for row in evidence.records.settings):
         return None
     checks, nodes = [], []
     lacked: dict[str, set[Needs | None]] = defaultdict(set)
     for subject in subjects(evidence, pods):
         for name, outcome in node_checks.run(subject):
             lacked[name].add(outcome if isinstance(outcome, Needs) else None)
-            checks += [] if isinstance(outcome, Needs) else [_node_check(each, subject) for each in outcome]
+            checks += [] if isinstance(outcome, Needs) else [_node_check(raised, subject) for raised in outcome]
         nodes.append(_node_audit(subject))
-    checks += [_pod_check(each, pod) for pod in pods for each in pod_checks.run(evidence, pod)]
+    checks += [_pod_check(raised, pod) for pod in pods for raised in pod_checks.run(evidence, pod)]
     checks = _folded([*checks, *map(_growth_check, growth.run(evidence))])
     needs = {
         name: Needs.AGREEMENT if Needs.AGREEMENT in lacked[name] else check.needs
@@ -121,11 +121,11 @@ def audit(evidence: Evidence) -> Audit | None:
         if None not in lacked[name]
     }
     needs |= dict.fromkeys(() if pods else pod_checks.NAMES, Needs.SPECS)
-    needs |= {} if evidence.frames.series else {growth.NAME: Needs.HISTORY}
+    needs |= {} if evidence.records.series else {growth.NAME: Needs.HISTORY}
     return Audit(
         headline=words.audit_headline(check.severity for check in checks),
         checks=checks,
-        not_run=[NotRun(name, words.NEEDS[each]) for name, each in needs.items()],
+        not_run=[NotRun(name, words.NEEDS[need]) for name, need in needs.items()],
         nodes=nodes,
         notes=notes_of(evidence),
     )

@@ -1,4 +1,4 @@
-"""Read files on an existing Dask cluster. Workers run the same `read_source`, and only frames travel back."""
+"""Read files on an existing Dask cluster. Workers run the same `read_source`, and only records travel back."""
 
 import io
 import logging
@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 
 from parsers.files.listing import STDIN, Input
 from parsers.files.urls import FLEET_EXTRA
-from parsers.frames.shelves import Shelf
-from parsers.frames.tables import Frames, Problem
 from parsers.read import read_source
+from parsers.records.deferred import DeferredLog
+from parsers.records.sources import FileError, Records
 
 _CONNECT_S = 10
 _WORKERS_S = 30
@@ -26,10 +26,10 @@ Fingerprint = tuple[int, int]
 
 class Arrow(NamedTuple):
     tables: dict[str, bytes]
-    shelves: list[Shelf]  # Which of their lines matter depends on the other files.
+    deferred_logs: list[DeferredLog]  # Which of their lines matter depends on the other files.
 
 
-class FleetError(Exception):
+class DaskError(Exception):
     """The cluster cannot be used, with the reason in one line."""
 
 
@@ -44,25 +44,27 @@ def _fingerprint(source: Input) -> Fingerprint | None:
 
 def read_as_arrow(source: Input, fingerprint: Fingerprint | None, release: str) -> Arrow | None:
     """Run on a worker. Return None where it does not see the file that the caller sees."""
-    from parsers.frames.dataframes import data_frames
+    from parsers.records.dataframes import data_frames
 
     if (own := version("kube-inquest")) != release:
-        raise FleetError(f"A worker has kube-inquest {own}, and this is {release}. Install the same version on both.")
+        raise DaskError(f"A worker has kube-inquest {own}, and this is {release}. Install the same version on both.")
     if _fingerprint(source) != fingerprint:
         return None
-    frames = read_source(source)
-    tables = ((name, table) for name, table in data_frames(frames).items() if table.height)
-    return Arrow({name: table.write_ipc(None, compression="lz4").getvalue() for name, table in tables}, frames.shelves)
+    records = read_source(source)
+    tables = ((name, table) for name, table in data_frames(records).items() if table.height)
+    return Arrow(
+        {name: table.write_ipc(None, compression="lz4").getvalue() for name, table in tables}, records.deferred_logs
+    )
 
 
-def _frames(arrow: Arrow) -> Frames:
+def _records(arrow: Arrow) -> Records:
     import polars as pl
 
-    from parsers.frames.dataframes import from_data_frames
+    from parsers.records.dataframes import from_data_frames
 
-    frames = from_data_frames({name: pl.read_ipc(io.BytesIO(data)) for name, data in arrow.tables.items()})
-    frames.shelves = arrow.shelves
-    return frames
+    records = from_data_frames({name: pl.read_ipc(io.BytesIO(data)) for name, data in arrow.tables.items()})
+    records.deferred_logs = arrow.deferred_logs
+    return records
 
 
 def _first_line(error: BaseException) -> str:
@@ -86,11 +88,11 @@ def _connected(address: str) -> Iterator[Any]:
     try:
         import distributed
     except ImportError:
-        raise FleetError(f"--scheduler needs {FLEET_EXTRA}.") from None
+        raise DaskError(f"--scheduler needs {FLEET_EXTRA}.") from None
     try:
         client: Any = distributed.Client(address, timeout=_CONNECT_S, set_as_default=False)  # type: ignore[no-untyped-call]
     except Exception as error:  # noqa: BLE001 - a bad address, a bad certificate or another protocol's answer.
-        raise FleetError(f"The scheduler at {address} cannot be reached: {_first_line(error)}") from None
+        raise DaskError(f"The scheduler at {address} cannot be reached: {_first_line(error)}") from None
     try:
         yield client
     finally:
@@ -107,25 +109,25 @@ def _wait(client: Any, future: Any, address: str) -> None:
         if future.done() or client.nthreads():
             staffed_at = time.monotonic()
         elif time.monotonic() - staffed_at > _WORKERS_S:
-            raise FleetError(f"The scheduler at {address} has had no worker for {_WORKERS_S} s.")
+            raise DaskError(f"The scheduler at {address} has had no worker for {_WORKERS_S} s.")
 
 
 @contextmanager
 def _explaining(client: Any, address: str) -> Iterator[None]:
     try:
         yield
-    except FleetError:
+    except DaskError:
         raise
     except Exception as error:  # noqa: BLE001 - a worker's own error, or a lost scheduler.
         if client.status != "running" or isinstance(error, OSError):
-            raise FleetError(f"The connection to the cluster at {address} was lost.") from None
-        raise FleetError(
+            raise DaskError(f"The connection to the cluster at {address} was lost.") from None
+        raise DaskError(
             f"The cluster at {address} failed ({_first_line(error).partition('. ')[0]})."
             " Do its scheduler and workers have this version of kube-inquest?"
         ) from None
 
 
-def _result(client: Any, future: Any, source: Input, address: str) -> Frames | None:
+def _result(client: Any, future: Any, source: Input, address: str) -> Records | None:
     import distributed
 
     with _explaining(client, address):
@@ -133,13 +135,13 @@ def _result(client: Any, future: Any, source: Input, address: str) -> Frames | N
             _wait(client, future, address)
             arrow = future.result()
         except distributed.KilledWorker:
-            problem = Problem(source.cited, "was not read: every worker that tried it died", skipped=True)
-            return Frames(problems=[problem])
-    return None if arrow is None else _frames(arrow)
+            problem = FileError(source.cited, "was not read: every worker that tried it died", skipped=True)
+            return Records(problems=[problem])
+    return None if arrow is None else _records(arrow)
 
 
-def read_on_cluster(sources: list[Input], address: str) -> Iterator[Frames]:
-    """Yield each source's frames in the order given. The scheduler gives a dead worker's files to another.
+def read_on_cluster(sources: list[Input], address: str) -> Iterator[Records]:
+    """Yield each source's records in the order given. The scheduler gives a dead worker's files to another.
 
     What only this machine can see, such as stdin or a file outside shared storage, is read here.
     """
@@ -159,5 +161,5 @@ def read_on_cluster(sources: list[Input], address: str) -> Iterator[Frames]:
         futures = dict(zip(sent, submitted, strict=True))
         del submitted  # The cluster holds a result until its future is dropped.
         for at, source in enumerate(sources):
-            frames = _result(client, futures.pop(at), source, address) if at in futures else None
-            yield read_source(source) if frames is None else frames
+            records = _result(client, futures.pop(at), source, address) if at in futures else None
+            yield read_source(source) if records is None else records

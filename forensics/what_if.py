@@ -6,9 +6,9 @@ from forensics.analysis import Analysis
 from forensics.evidence.settings import DEFAULT, HIGH, LOW, MERGE, SWITCHED_OFF, Settings
 from forensics.mechanisms.eviction import default_hard_thresholds
 from forensics.narration.notes import notes_of
-from forensics.narration.replays import tell_side_effect, tell_why, what_if_headline
+from forensics.narration.replays import describe_side_effect, describe_why, what_if_headline
 from forensics.replays.case import applied
-from forensics.replays.changes import Changes, RefusedError, parse_changes
+from forensics.replays.changes import Changes, InvalidChangeError, parse_changes
 from forensics.replays.reasons import DropsDefaults, SideEffect, StillOmits
 from forensics.replays.replay import replays
 from reports.document import Finding, Outcome, WhatIf
@@ -21,12 +21,12 @@ def _check_together(after: Settings, logged: GcFacts | None, changes: Changes) -
     high = after.number(HIGH) if HIGH in after.values or not logged else logged.high_threshold_percent
     low = after.number(LOW) if LOW in after.values or not logged else logged.low_threshold_percent
     if {HIGH, LOW} & changes.settings.keys() and high is not None and low is not None and low >= high:
-        raise RefusedError(f"the kubelet would refuse to start: {LOW} ({low}) must be below {HIGH} ({high})")
+        raise InvalidChangeError(f"the kubelet would refuse to start: {LOW} ({low}) must be below {HIGH} ({high})")
     for key in changes.settings:
         grace, floor = key.replace("evictionSoft.", "evictionSoftGracePeriod."), after.all_thresholds().get(key)
         has_grace = grace in after.values or grace in after.unknown
         if key.startswith("evictionSoft.") and not has_grace and floor and after.text(key) not in SWITCHED_OFF:
-            raise RefusedError(f"the kubelet would refuse to start: {key} needs {grace} too")
+            raise InvalidChangeError(f"the kubelet would refuse to start: {key} needs {grace} too")
 
 
 def _dropped_defaults(before: Settings, changes: Changes) -> Iterator[SideEffect]:
@@ -48,10 +48,10 @@ def what_if(analysis: Analysis, assignments: Sequence[str], shown: Sequence[Find
     evidence, verdicts = analysis.evidence, analysis.verdicts
     changes = parse_changes(assignments, evidence)
     side_effects = list(changes.surprises)
-    logged = {each.machine: each.facts for each in verdicts if isinstance(each.facts, GcFacts)}
-    for machine in dict.fromkeys([each.machine for each in verdicts] or [*evidence.setting_rows]):
-        settings = evidence.settings_at(machine, None)
-        _check_together(applied(settings, changes), logged.get(machine), changes)
+    logged = {verdict.node_id: verdict.facts for verdict in verdicts if isinstance(verdict.facts, GcFacts)}
+    for node_id in dict.fromkeys([verdict.node_id for verdict in verdicts] or [*evidence.setting_rows]):
+        settings = evidence.settings_at(node_id, None)
+        _check_together(applied(settings, changes), logged.get(node_id), changes)
         side_effects += _dropped_defaults(settings, changes)
     outcomes, by_id = [], {verdict.id: verdict for verdict in verdicts}
     replayed = replays(evidence, analysis.shortages, (by_id[finding.id] for finding in shown), changes)
@@ -64,14 +64,14 @@ def what_if(analysis: Analysis, assignments: Sequence[str], shown: Sequence[Find
                 cause=finding.cause,
                 subject=subject(finding),
                 verdict=fate,
-                summary=tell_why(why),
+                summary=describe_why(why),
             )
         )
     return WhatIf(
         headline=what_if_headline([outcome.verdict for outcome in outcomes]),
         changes=list(assignments),
         outcomes=outcomes,
-        side_effects=[tell_side_effect(each) for each in dict.fromkeys(side_effects)],
+        side_effects=[describe_side_effect(risk) for risk in dict.fromkeys(side_effects)],
         notes=notes_of(evidence),
         routine_notes=analysis.report.routine_notes,
     )

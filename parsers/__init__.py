@@ -1,1 +1,1 @@
-"""Read evidence into frames. `read.read_source` is the way in."""
+"""Read evidence into records. `read.read_source` is the way in."""

@@ -11,13 +11,13 @@ from parsers.documents import DocumentReader, starts_an_export
 from parsers.exports import log_stores, store_csv
 from parsers.files import limits, passed_over, streams
 from parsers.files.streams import Stream
-from parsers.frames.common import Kind
-from parsers.frames.tables import Frames, Problem, Source
-from parsers.kubectl.node_templates import template_documents
-from parsers.kubectl.objects import ObjectReader
 from parsers.logs import structured
 from parsers.metrics import forms
+from parsers.objects import ObjectReader
 from parsers.patterns import regex
+from parsers.provisioners import template_documents
+from parsers.records.common import Kind
+from parsers.records.sources import FileError, Records, Source
 from parsers.values.fields import Record, decode_json
 
 if TYPE_CHECKING:
@@ -38,7 +38,10 @@ _BATCH_ROWS = 1000
 
 
 def _as_utf8(stream: Stream) -> Stream:
-    """Logs are scanned as bytes, so only text whose BOM names another encoding is decoded here."""
+    """Return the stream as UTF-8.
+
+    Logs are scanned as bytes, so only text whose BOM names another encoding is decoded here.
+    """
     head = stream.peek(3)
     if webencodings.decode(head, webencodings.UTF8, errors="ignore")[1] is webencodings.UTF8:
         stream.read(len(head) - len(head.removeprefix(b"\xef\xbb\xbf")))
@@ -48,9 +51,9 @@ def _as_utf8(stream: Stream) -> Stream:
 
 
 class TextReader:
-    def __init__(self, source: str, frames: Frames) -> None:
-        self.source, self.frames = source, frames
-        self.objects = ObjectReader(source, frames)
+    def __init__(self, source: str, records: Records) -> None:
+        self.source, self.records = source, records
+        self.objects = ObjectReader(source, records)
         self.documents = DocumentReader(self.objects, self._read_rows)
         self._head = b""
         self._lines: LineReader | None = None
@@ -81,18 +84,18 @@ class TextReader:
         self.lines.read(stream)
 
     def finish(self) -> None:
-        frames, formats = self.frames, tuple(self.objects.formats)
-        if frames.saved_reports:
-            frames.problems.append(
-                Problem(self.source, "is a saved report, which is rendered again only when given alone", skipped=True)
+        records, formats = self.records, tuple(self.objects.formats)
+        if records.saved_reports:
+            records.problems.append(
+                FileError(self.source, "is a saved report, which is rendered again only when given alone", skipped=True)
             )
             return
-        if not formats and not any(problem.skipped for problem in frames.problems):
-            frames.problems.append(Problem(self.source, _what_it_is(self._head), skipped=True))
+        if not formats and not any(problem.skipped for problem in records.problems):
+            records.problems.append(FileError(self.source, _what_it_is(self._head), skipped=True))
         if not formats:
-            frames.messages[:] = [each for each in frames.messages if each.kind is Kind.MENTION]
+            records.messages[:] = [message for message in records.messages if message.kind is Kind.MENTION]
         count = self._lines.count if self._lines else None
-        frames.sources.append(Source(self.source, formats, count, len(frames.pods), self.objects.events))
+        records.sources.append(Source(self.source, formats, count, len(records.pods), self.objects.events))
 
     def read_framed(self, stream: Stream, framing: structured.Framing) -> None:
         self.lines.read(stream, framing)
@@ -101,10 +104,10 @@ class TextReader:
         raise limits.UnreadableError(what)
 
     def read_metrics(self, stream: Stream, form: forms.Form) -> None:
-        from parsers.frames import dataframes  # noqa: F401 - it undoes what importing Polars does to Ctrl-C.
         from parsers.metrics.reader import read_metrics
+        from parsers.records import dataframes  # noqa: F401 - it undoes what importing Polars does to Ctrl-C.
 
-        read_metrics(form, self.source, stream, self.frames, self.objects.formats, self.lines.read)
+        read_metrics(form, self.source, stream, self.records, self.objects.formats, self.lines.read)
 
     def read_templates(self, _: Stream, documents: object) -> None:
         self.objects.read(documents)
@@ -126,7 +129,7 @@ class TextReader:
             stream.push_back(data)
             self.lines.read(stream)
 
-    def read_csv(self, stream: Stream, layout: store_csv.Layout) -> None:
+    def read_csv(self, stream: Stream, layout: store_csv.CsvLayout) -> None:
         rows = store_csv.Rows(stream, layout)
         if layout.holds_events:
             self._read_rows(rows.records(), "row {}")

@@ -14,10 +14,10 @@ from parsers.exports.store_pages import Pages
 from parsers.files import limits, passed_over, streams
 from parsers.files.json_parts import Document, Part
 from parsers.files.streams import Stream
-from parsers.frames.tables import Problem, SavedReport
-from parsers.kubectl.objects import ObjectReader
 from parsers.kubectl.tree import branch, branches, list_decoder, text
+from parsers.objects import ObjectReader
 from parsers.patterns import regex
+from parsers.records.sources import FileError, SavedReport
 from parsers.values.fields import Record, decode_json
 from parsers.values.quantities import without_huge_numbers
 
@@ -37,7 +37,7 @@ class DocumentReader:
     def note(self, what: str) -> None:
         if what not in self._noted:
             self._noted.add(what)
-            self.objects.frames.problems.append(Problem(self.objects.source, what))
+            self.objects.records.problems.append(FileError(self.objects.source, what))
 
     def read_record(self, record: Record, place: str) -> bool:
         """Read a line or row that holds no log entry."""
@@ -98,7 +98,7 @@ class DocumentReader:
                 return
 
     def _save_report(self, text: str) -> None:
-        self.objects.frames.saved_reports.append(SavedReport(self.objects.source, text))
+        self.objects.records.saved_reports.append(SavedReport(self.objects.source, text))
 
     def _read_part(self, part: Part, pointer: str, pages: Pages) -> Iterable[Record] | None:
         """Read a part's objects, or return its rows. Return None where it is of no known kind."""
@@ -172,8 +172,10 @@ class DocumentReader:
             if "alias" in str(error) and "limit" in str(error):
                 raise limits.past(f"{limits.YAML_ALIAS_EVENTS:,} values from YAML aliases") from None
             return False
-        documents = [each for each in (value if isinstance(value, list) else [value]) if each is not None]
-        if documents and all(isinstance(each, dict) and "insertId" in each for each in documents):  # gcloud's default.
+        documents = [item for item in (value if isinstance(value, list) else [value]) if item is not None]
+        if documents and all(
+            isinstance(document, dict) and "insertId" in document for document in documents
+        ):  # gcloud's default.
             pages = Pages()
             self._read_export(pages.rows(None, [log_stores.Table(pointer, documents)], "", Slice()), pages)
             return True
@@ -208,7 +210,7 @@ def _is_list_of_objects(value: Any) -> bool:
     if not isinstance(value, dict) or "items" not in value:
         return False
     items = branches(value, "items")[:1]
-    return (text(value, "kind") or "").endswith("List") or any("name" in branch(each, "metadata") for each in items)
+    return (text(value, "kind") or "").endswith("List") or any("name" in branch(item, "metadata") for item in items)
 
 
 def _decoded(data: bytes) -> Any:

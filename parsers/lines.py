@@ -8,12 +8,12 @@ from parsers.documents import DocumentReader
 from parsers.exports import log_stores
 from parsers.files.limits import UnreadableError
 from parsers.files.streams import Stream
-from parsers.frames.common import Origin
-from parsers.frames.node_logs import StartupSetting
-from parsers.frames.tables import Problem
-from parsers.kubectl.leftovers import Leftovers
 from parsers.logs import scan, structured
 from parsers.logs.reader import LogReader, kubelets_lines
+from parsers.quoted.leftovers import Leftovers
+from parsers.records.common import Origin
+from parsers.records.node_logs import StartupSetting
+from parsers.records.sources import FileError
 from parsers.wordings import kubelet_config
 from parsers.wordings.wrapping import as_written
 
@@ -49,7 +49,7 @@ class _Run:
         self._records.clear()
         log.feed(chunk)
         if chunk.mentions:
-            worded = {each.position for each in log.messages[known:]}
+            worded = {message.position for message in log.messages[known:]}
             self.leftovers.add(chunk, first, lambda number: number in worded or self._is_a_record(number))
         if log.holds_documents and not self.pointer:
             self._hold(chunk, first, known)
@@ -61,7 +61,7 @@ class _Run:
 
     def _hold(self, chunk: scan.Chunk, first: int, known: int) -> None:
         log, said = self.log, self.log.messages[known:]
-        self._worded.update(each.position for each in said)
+        self._worded.update(message.position for message in said)
         taken = log.record_lines | kubelets_lines(said)
         lines = enumerate(chunk.data.decode(errors="replace").split("\n")[1:-1], first)
         # An empty line in the place of another reader's still parts the lines around it.
@@ -91,7 +91,7 @@ class _Run:
 class LineReader:
     def __init__(self, documents: DocumentReader) -> None:
         self.documents, self.objects = documents, documents.objects
-        self.source, self.frames = self.objects.source, self.objects.frames
+        self.source, self.records = self.objects.source, self.objects.records
         self.count: int | None = None
 
     def read(
@@ -99,7 +99,7 @@ class LineReader:
     ) -> None:
         run = _Run(self.documents, framing, pointer)
         run.log.lines = first_line - 1
-        chunks = run.log.chunks(stream, self.frames.shelves)
+        chunks = run.log.chunks(stream, self.records.deferred_logs)
         try:
             for chunk in chunks:
                 run.feed(chunk)
@@ -111,20 +111,20 @@ class LineReader:
             self._finish_log(run.log, run.coloured)
 
     def _finish_log(self, log: LogReader, coloured: dict[int, str]) -> None:
-        for message in self.frames.messages if coloured else ():
+        for message in self.records.messages if coloured else ():
             if (line := message.origin.line) in coloured:
                 message.origin = Origin(self.source, line, None, as_written(message.origin.text, coloured[line or 0]))
         for message in log.finish():
             if isinstance(message, StartupSetting):
-                self.frames.settings += kubelet_config.from_message(message)
+                self.records.settings += kubelet_config.from_message(message)
             else:
-                self.frames.messages.append(message)
+                self.records.messages.append(message)
         self.objects.formats |= log.formats
         self.count = None if log.pointer else log.lines
         if log.drift:
             number, example = log.drift
             what = f"has {log.drift_count:,} line(s) that look relevant but match no known wording, such as: {example}"
-            self.frames.problems.append(Problem(self.source, what, None if log.pointer else number))
+            self.records.problems.append(FileError(self.source, what, None if log.pointer else number))
         if log.quoted_count:
             self.documents.note(
                 f"has {log.quoted_count:,} line(s) in which another program quotes a node's log; they were not used"

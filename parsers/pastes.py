@@ -13,10 +13,10 @@ from parsers.exports.node_tools import read_node_tools
 from parsers.kubectl.describe import Description, descriptions
 from parsers.kubectl.event_rows import read_bare_messages, read_event_rows, scheduled_in
 from parsers.kubectl.fragments import fragment_trees
-from parsers.kubectl.objects import ObjectReader
 from parsers.kubectl.tables import Asked, RowReader
 from parsers.kubectl.tree import Line, Tree, Word, branch, text
 from parsers.logs.envelopes import is_log_line
+from parsers.objects import ObjectReader
 from parsers.patterns import regex
 from parsers.wordings import kubelet_config
 from parsers.wordings.wording import NAME, Fields
@@ -151,21 +151,21 @@ def _read_documents(documents: DocumentReader, block: list[Line]) -> list[Line]:
 
 def _read_description(objects: ObjectReader, description: Description) -> Fields:
     """Read a described object, and return the subject of the events listed under it."""
-    tree, pods = description.tree, objects.frames.pods
+    tree, pods = description.tree, objects.records.pods
     is_a_pod = tree.get("kind") == "Pod" and "involvedObject" not in tree
     if is_a_pod and not text(tree["metadata"], "name") and (scheduled := scheduled_in(description.rest)):
         tree["metadata"] |= {"name": scheduled["pod"], "namespace": scheduled.get("namespace")}
-        tree.setdefault("spec", {}).setdefault("nodeName", scheduled.get("host"))
+        tree.setdefault("spec", {}).setdefault("nodeName", scheduled.get("node"))
     if objects.read(tree):
         objects.formats["describe"] = None
     if tree.get("kind") == "Node":
-        return {"host": text(branch(tree, "metadata"), "name")}
+        return {"node": text(branch(tree, "metadata"), "name")}
     if not is_a_pod:
         return {}
     pod = pods[-1]
     pod.has_metadata = description.has_whole_head
-    subject = {"host": pod.host, "namespace": pod.namespace, "pod": pod.pod, "snapshot": pod.snapshot}
-    return subject if pod.host else subject | {"host": scheduled_in(description.rest).get("host")}
+    subject = {"node": pod.node, "namespace": pod.namespace, "pod": pod.pod, "snapshot": pod.snapshot}
+    return subject if pod.node else subject | {"node": scheduled_in(description.rest).get("node")}
 
 
 def _read_fragments(objects: ObjectReader, lines: list[Line], asked: Asked) -> list[Line]:
@@ -173,8 +173,8 @@ def _read_fragments(objects: ObjectReader, lines: list[Line], asked: Asked) -> l
     taken: set[int] = set()
     for tree in trees:
         _name_as_asked(tree, asked, len(trees) == 1)
-        before = len(objects.frames.messages)
-        if objects.read(tree) and len(objects.frames.messages) > before:
+        before = len(objects.records.messages)
+        if objects.read(tree) and len(objects.records.messages) > before:
             objects.formats["fragment"] = None
             taken.update(_lines_of(tree))
     return [line for line in lines if line[0] not in taken]
@@ -184,7 +184,7 @@ def _read_flags(objects: ObjectReader, lines: list[Line]) -> list[Line]:
     rest = []
     for number, line in lines:
         if flags := "--" in line and list(kubelet_config.from_flags(line, objects.source, number)):
-            objects.frames.settings += flags
+            objects.records.settings += flags
             objects.formats["kubelet flags"] = None
         else:
             rest.append((number, line))
@@ -209,7 +209,10 @@ def _read_block(documents: DocumentReader, block: list[Line], asked: Asked) -> I
 
 
 def _with_headings(description: Description) -> list[Line]:
-    """Where no object is shown, each "Events:" is all that parts one object's events from the next's."""
+    """Return a description's lines with its event headings kept.
+
+    Where no object is shown, each "Events:" is all that parts one object's events from the next's.
+    """
     return sorted([*description.rest, *(line for line in description.lines if line[1].strip() == "Events:")])
 
 

@@ -1,4 +1,4 @@
-"""From a path to frames: folders, stdin, compression and archives, each known by its content."""
+"""From a path to records: folders, stdin, compression and archives, each known by its content."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -10,10 +10,10 @@ from parsers.files import bundles, limits, passed_over, streams
 from parsers.files.limits import UnreadableError
 from parsers.files.listing import STDIN, Input, opened
 from parsers.files.streams import Progress, Stream
-from parsers.frames.tables import Frames, Problem
 from parsers.patterns import regex
+from parsers.records.sources import FileError, Records
 
-FRAMES_HEADER = b'{"kube_inquest_frames":'
+RECORDS_HEADER = b'{"kube_inquest_frames":'
 # Our own reports quote evidence, and must not be taken for it.
 _OWN_OUTPUT = regex(
     rb'\A(?:# kube-inquest |id,kind,cause,basis,|\{\s*"product": "kube-inquest")'
@@ -25,13 +25,13 @@ _OWN_OUTPUT = regex(
 )
 
 
-def read_source(source: Input, progress: Progress | None = None) -> Frames:
-    """Read one file. It depends on nothing else, so any thread or machine gives the same frames."""
-    frames = Frames()
+def read_source(source: Input, progress: Progress | None = None) -> Records:
+    """Read one file. It depends on nothing else, so any thread or machine gives the same records."""
+    records = Records()
     name = source.cited
     if source.why_not:
-        frames.problems.append(Problem(name, source.why_not, skipped=True))
-        return frames
+        records.problems.append(FileError(name, source.why_not, skipped=True))
+        return records
     try:
         with opened(source) as file:
             seekable = file if source.size and "://" not in name else None
@@ -39,79 +39,79 @@ def read_source(source: Input, progress: Progress | None = None) -> Frames:
             stream.is_quick = bool(seekable) or source.name == STDIN
             if seekable and not source.folder:  # With a folder, it is read on another machine or is soon deleted.
                 stream.path = source.name
-            _read(name, stream, frames, 0, seekable)
+            _read(name, stream, records, 0, seekable)
     except OSError as error:
-        frames.problems.append(Problem(name, f"cannot be read ({error.strerror or error})", skipped=True))
-    return frames
+        records.problems.append(FileError(name, f"cannot be read ({error.strerror or error})", skipped=True))
+    return records
 
 
-def _read(name: str, stream: Stream, frames: Frames, depth: int, file: IO[bytes] | None = None) -> None:
+def _read(name: str, stream: Stream, records: Records, depth: int, file: IO[bytes] | None = None) -> None:
     """Read a file or member. Whatever stops it becomes a problem, and what came before is kept."""
-    layers, sources = [stream], len(frames.sources)
+    layers, sources = [stream], len(records.sources)
     try:
         while inner := streams.decompressed(layers[-1]):
             layers.append(inner)
             if len(layers) > limits.ARCHIVE_NESTING + 1:
                 raise limits.past(f"{limits.ARCHIVE_NESTING} layers of compression")
-        _read_content(name, layers[-1], frames, depth, file if len(layers) == 1 else None)
+        _read_content(name, layers[-1], records, depth, file if len(layers) == 1 else None)
     except UnreadableError as error:
         if depth and isinstance(error, limits.ExpansionError):
             raise
         layers[0].failure = str(error)
     if failure := next((layer.failure for layer in layers if layer.failure), None):
-        is_partial = any(source.formats for source in frames.sources[sources:])
-        frames.problems[:] = [each for each in frames.problems if not (each.source == name and each.skipped)]
+        is_partial = any(source.formats for source in records.sources[sources:])
+        records.problems[:] = [error for error in records.problems if not (error.source == name and error.skipped)]
         what = f"{failure}; what came before was read" if is_partial else failure
-        frames.problems.append(Problem(name, what, skipped=not is_partial))
+        records.problems.append(FileError(name, what, skipped=not is_partial))
 
 
-def _read_content(name: str, stream: Stream, frames: Frames, depth: int, file: IO[bytes] | None) -> None:
+def _read_content(name: str, stream: Stream, records: Records, depth: int, file: IO[bytes] | None) -> None:
     head = stream.peek(512)
     if head.startswith((b"age-encryption.org", b"-----BEGIN AGE", b"-----BEGIN PGP", b"Salted__", b"\x8c\x0d\x04")):
         raise UnreadableError("is encrypted; decrypt it and analyse the result")
-    if head.startswith((b"PAR1", FRAMES_HEADER)):
+    if head.startswith((b"PAR1", RECORDS_HEADER)):
         from parsers.exports import copies, own
 
-        own.read_stored(name, stream, stored := Frames())
+        own.read_stored(name, stream, stored := Records())
         stored.context += copies.marks(name, stored, is_export=head.startswith(b"PAR1"))
-        frames.extend(stored)
+        records.extend(stored)
     elif head[257:262] == b"ustar" or head.startswith((b"PK\x03\x04", b"LPKSHHRH")):
-        _read_packed(name, stream, frames, depth, file)
+        _read_packed(name, stream, records, depth, file)
     elif _OWN_OUTPUT.search(stream.peek(2048)) or (b'"schema_version"' in head and "!" in name):
         if "!" not in name:
             raise UnreadableError("is kube-inquest's own output, not evidence")
-    elif bundles.tells_context(name):
-        frames.context += bundles.context_in(name, stream.read(1 << 20).decode(errors="replace"))
+    elif bundles.holds_context(name):
+        records.context += bundles.context_in(name, stream.read(1 << 20).decode(errors="replace"))
     else:
-        _read_text(name, frames, lambda reader: reader.read(stream))
+        _read_text(name, records, lambda reader: reader.read(stream))
 
 
-def _read_packed(name: str, stream: Stream, frames: Frames, depth: int, file: IO[bytes] | None) -> None:
+def _read_packed(name: str, stream: Stream, records: Records, depth: int, file: IO[bytes] | None) -> None:
     from parsers.files import archives
 
     head = stream.peek(8)
     if depth >= limits.ARCHIVE_NESTING:
         raise limits.past(f"{limits.ARCHIVE_NESTING} archives inside one another")
     if not head.startswith((b"PK\x03\x04", b"LPKSHHRH")):
-        _read_members(name, archives.tar_members(stream), frames, depth)
+        _read_members(name, archives.tar_members(stream), records, depth)
         return
     with nullcontext(file) if file and head.startswith(b"PK") else archives.spooled(stream) as whole:
         if head.startswith(b"PK"):
             stream.taken = max(stream.taken, whole.seek(0, os.SEEK_END))
-            _read_members(name, archives.zip_members(whole, stream), frames, depth)
+            _read_members(name, archives.zip_members(whole, stream), records, depth)
         else:
             from parsers.files.journal import Journal, json_lines
 
             journal = Journal(whole)
             entries = streams.from_blocks(json_lines(journal), stream)
-            _read_text(name, frames, lambda reader: reader.read(entries, "entry {}"))
+            _read_text(name, records, lambda reader: reader.read(entries, "entry {}"))
             stream.failure = stream.failure or journal.failure or entries.failure
 
 
-def _read_members(archive: str, members: Iterator[tuple[str, Stream]], frames: Frames, depth: int) -> None:
+def _read_members(archive: str, members: Iterator[tuple[str, Stream]], records: Records, depth: int) -> None:
     """A layout may show itself only after its files, so what those gave is held back until the end."""
     layouts = passed_over.Layouts(())
-    held: list[tuple[str, Frames]] = []
+    held: list[tuple[str, Records]] = []
     try:
         for count, (member, stream) in enumerate(members, 1):
             name = f"{archive}!{member}"
@@ -120,28 +120,28 @@ def _read_members(archive: str, members: Iterator[tuple[str, Stream]], frames: F
             layouts.add(member)
             is_system_file = passed_over.is_system_file(member, archive) or layouts.is_system_file(member)
             if layouts.is_applications(member):
-                frames.problems.append(Problem(name, passed_over.APPLICATIONS_LOG, skipped=True))
-            elif bundles.tells_context(name) or not is_system_file:
-                own = Frames()
+                records.problems.append(FileError(name, passed_over.APPLICATIONS_LOG, skipped=True))
+            elif bundles.holds_context(name) or not is_system_file:
+                own = Records()
                 try:
                     _read(name, stream, own, depth + 1)
                 finally:
                     if passed_over.may_be_applications(member):
                         held.append((member, own))
                     else:
-                        frames.extend(own)
+                        records.extend(own)
     finally:
         for member, own in held:
             if layouts.is_applications(member):
-                frames.problems.append(Problem(f"{archive}!{member}", passed_over.APPLICATIONS_LOG, skipped=True))
+                records.problems.append(FileError(f"{archive}!{member}", passed_over.APPLICATIONS_LOG, skipped=True))
             else:
-                frames.extend(own)
+                records.extend(own)
 
 
-def _read_text(name: str, frames: Frames, read: Callable[[TextReader], None]) -> None:
-    reader = TextReader(name, frames)
+def _read_text(name: str, records: Records, read: Callable[[TextReader], None]) -> None:
+    reader = TextReader(name, records)
     try:
         read(reader)
     finally:
         reader.finish()
-        frames.context += bundles.context_of_path(name)
+        records.context += bundles.context_of_path(name)

@@ -29,18 +29,18 @@ def _problem(topic: Topic, *, is_alone: bool) -> Iterator[str]:
     if command:
         yield command
     elif missing := topic.missing(actions):
-        yield f"Sure? {missing[0].what}: {missing[0].command}"
+        yield f"Check: {missing[0].what}: {missing[0].command}"
     elif problem.cautions:
-        yield f"Not: {problem.cautions[0]}"
+        yield f"Avoid: {problem.cautions[0]}"
 
 
 def _report(report: Report, most: int | None) -> Iterator[str]:
-    told = topics(report)
-    for topic in told[:most]:
+    shown_topics = topics(report)
+    for topic in shown_topics[:most]:
         yield from _problem(topic, is_alone=is_in_headline(report))
-    if most and len(told) > most:
-        yield f"And {count(len(told) - most, 'more problem')}."
-    if not told:
+    if most and len(shown_topics) > most:
+        yield f"And {count(len(shown_topics) - most, 'more problem')}."
+    if not shown_topics:
         yield from (f"{gap.label}: {gap.text}" for gap in report.gaps)
 
 
@@ -57,7 +57,7 @@ def _what_if(replay: WhatIf, most: int | None) -> Iterator[str]:
     yield f"With {listed(replay.changes, 20)}"
     groups = fold_outcomes(replay.outcomes)
     for group in groups[:most]:
-        first, subjects = group[0], listed(list(dict.fromkeys(each.subject for each in group)), 2)
+        first, subjects = group[0], listed(list(dict.fromkeys(outcome.subject for outcome in group)), 2)
         yield f"{first.verdict}: {KIND_NAMES[first.kind]}, {subjects}. {first.summary}"
     if most and len(groups) > most:
         yield f"And {len(groups) - most:,} more."

@@ -103,7 +103,7 @@ class Link(Struct, frozen=True):
     relation: Literal["caused", "preceded"]
 
 
-class Step(Struct):
+class StoryLine(Struct):
     """One line of an incident's story. A step without findings is context."""
 
     time: str | None
@@ -123,7 +123,7 @@ class Incident(Struct, kw_only=True):
     ongoing: bool
     nodes: list[str]
     culprit: str | None = None
-    steps: list[Step] = []
+    steps: list[StoryLine] = []
     findings: list[str]
     links: list[Link]
 

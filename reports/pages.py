@@ -14,7 +14,7 @@ from markupsafe import Markup, escape
 
 from reports import spelling
 from reports.document import Audit, Document, Report, WhatIf
-from reports.views import charts, families, fleet, folding, plots, quotes
+from reports.views import charts, families, folding, plots, quotes, trends
 from reports.views.listing import listing, own_names
 from reports.views.outline import MOST_ROWS, happenings, impact, outline
 from reports.views.timeline import timeline
@@ -109,7 +109,7 @@ def _environment(suffix: str) -> jinja2.Environment:
         spelling=spelling,
         charts=charts,
         families=families,
-        fleet=fleet,
+        trends=trends,
         folding=folding,
         plots=plots,
         own_names=own_names,
@@ -128,19 +128,19 @@ def _assets() -> dict[str, Any]:
 
 
 def _of_report(report: Report, suffix: str) -> dict[str, Any]:
-    told = outline(report)
-    values: dict[str, Any] = {"outline": told, "happenings": happenings(report)}
+    outlined = outline(report)
+    values: dict[str, Any] = {"outline": outlined, "happenings": happenings(report)}
     if suffix != "html":
-        has_many_nodes = len({tuple(each.nodes) for each in values["happenings"]}) > 1
-        return values | {"impact": impact([*told.topics, *told.other_topics]), "has_many_nodes": has_many_nodes}
-    held = listing(told)
+        has_many_nodes = len({tuple(happening.nodes) for happening in values["happenings"]}) > 1
+        return values | {"impact": impact([*outlined.topics, *outlined.other_topics]), "has_many_nodes": has_many_nodes}
+    held = listing(outlined)
     return values | {
         "is_in_headline": is_in_headline(report),
         "listing": held,
-        "plain_ids": {entry.finding.id for shelf in held.shelves for entry in shelf.plain},
+        "plain_ids": {entry.finding.id for group in held.groups for entry in group.plain},
         "timeline": timeline(report, held.findings),
         "harms": Counter(map(families.harm, report.findings)),
-        "periods": plots.by_period([topic.problem for topic in told.topics]),
+        "periods": plots.by_period([topic.problem for topic in outlined.topics]),
     }
 
 

@@ -77,7 +77,7 @@ class Change(Struct, kw_only=True):
 
 
 class Trend(Struct, kw_only=True):
-    """A problem's part in a fleet's trouble: `count` of the `total` findings that are the same `unit`."""
+    """A problem's part in the trouble of many nodes: `count` of the `total` findings that are the same `unit`."""
 
     unit: Unit
     count: int

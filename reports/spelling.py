@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from functools import lru_cache
 
 from reports.causes import CAUSES, KINDS, Cause, FindingKind
-from reports.document import Finding, Stage, Step
+from reports.document import Finding, Stage, StoryLine
 from reports.facts import DeletionFacts, OomFacts
 from reports.problems import Party
 
@@ -167,7 +167,7 @@ def when(finding: Finding) -> str | None:
     return None
 
 
-def step_time(step: Step) -> str:
+def step_time(step: StoryLine) -> str:
     return span(step.time, None) or step.time_as_written or "undated"
 
 

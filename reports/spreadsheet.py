@@ -28,7 +28,7 @@ def _cell(value: object) -> object:
 def _rows(document: Document) -> Iterator[tuple[object, ...]]:
     if isinstance(document, Report):
         yield *_FIELDS, *_FACTS, "advice", "source", "line", "quote", "problem"
-        problem_of = {each: problem.id for problem in document.problems for each in problem.findings}
+        problem_of = {finding: problem.id for problem in document.problems for finding in problem.findings}
         for finding in document.findings:
             cited = (
                 (finding.evidence[0].source, finding.evidence[0].line, finding.evidence[0].text)
@@ -57,8 +57,8 @@ def _rows(document: Document) -> Iterator[tuple[object, ...]]:
     else:
         yield "finding", "kind", "cause", "subject", "verdict", "summary"
         yield from (
-            (each.finding, each.kind, each.cause, each.subject, each.verdict, each.summary)
-            for each in document.outcomes
+            (outcome.finding, outcome.kind, outcome.cause, outcome.subject, outcome.verdict, outcome.summary)
+            for outcome in document.outcomes
         )
 
 

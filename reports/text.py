@@ -8,11 +8,11 @@ from reports.document import Audit, Document, Finding, NodeAudit, Report, WhatIf
 from reports.parts import Missing
 from reports.problems import Action
 from reports.spelling import KIND_NAMES, count, listed, printable, stage_level, step_time
-from reports.views.fleet import trend_sentence
 from reports.views.folding import Fold, details, fold, fold_outcomes
 from reports.views.sparkline import sparkline
 from reports.views.terminal import Page, label
 from reports.views.topics import Topic, id_digits, is_in_headline, short_id, topics
+from reports.views.trends import trend_sentence
 
 _MOST_PROBLEMS = 5
 _MOST_WITH_PROOF = 3  # Of more problems only the worst quotes a line, so that they fit a screen.
@@ -33,7 +33,10 @@ class Depth(Enum):
 
 
 def _depth(document: Document, *, is_all: bool, has_ids: bool) -> Depth:
-    """A lone finding is opened, and so is a report that 0.1.0 saved, whose advice is in its findings."""
+    """Return how far a report's text is opened.
+
+    A lone finding is opened, and so is a report that 0.1.0 saved, whose advice is in its findings.
+    """
     if is_all:
         return Depth.ALL
     is_small = isinstance(document, Report) and (len(document.findings) == 1 or not document.problems)
@@ -86,9 +89,9 @@ def _problem(page: Page, topic: Topic, *, is_whole: bool, is_alone: bool, has_pr
     for at, action in enumerate(actions):
         _action(page, "Also" if at else topic.action_label, action, is_whole=is_whole)
     for caution in problem.cautions[:most]:
-        _step(page, "Not", caution)
+        _step(page, "Avoid", caution)
     for at, missing in enumerate(topic.missing(actions)[:most]):
-        _missing(page, label("" if at else "Sure?", 3, 7), missing)
+        _missing(page, label("" if at else "Check", 3, 7), missing)
     below = {cited for finding in topic.findings for cited in finding.evidence} if is_whole else set()
     proof = [cited for cited in problem.evidence if cited not in below] if is_whole else problem.evidence[:1]
     for at, cited in enumerate(proof if has_proof else ()):
@@ -127,7 +130,7 @@ def _finding(page: Page, group: Fold, topic: Topic, digits: int, said: set[str])
 def _findings(page: Page, topic: Topic, digits: int, depth: Depth) -> int:
     """Add a problem's findings, and return how many were left out."""
     problem = topic.problem
-    said = {each.command for each in problem.missing} | {each.command for each in problem.actions if each.command}
+    said = {gap.command for gap in problem.missing} | {action.command for action in problem.actions if action.command}
     groups = fold(topic.findings, unfold=depth is Depth.ALL or len(topic.findings) <= _MOST_FINDINGS)
     shown = groups if depth is Depth.ALL else groups[:_MOST_FINDINGS]
     for group in shown:
@@ -135,29 +138,32 @@ def _findings(page: Page, topic: Topic, digits: int, depth: Depth) -> int:
     return len(topic.findings) - len(shown)
 
 
-def _what_is_left(report: Report, told: Sequence[Topic], shown: int, hidden_findings: int, depth: Depth) -> str | None:
-    if more := len(told) - shown:
+def _what_is_left(
+    report: Report, shown_topics: Sequence[Topic], shown: int, hidden_findings: int, depth: Depth
+) -> str | None:
+    if more := len(shown_topics) - shown:
         noun = "more problem" if report.problems else "more incident"
         return f"{count(more, noun)} not shown. --all shows every one, and --pod, -n or --node picks some."
     if hidden_findings:
         return f"{count(hidden_findings, 'more finding')} not shown. --all shows every one."
-    if told and depth is Depth.SHORT:
-        return f"--id {told[0].short_id} opens {'a' if len(told) > 1 else 'the'} problem with all its proof."
+    if shown_topics and depth is Depth.SHORT:
+        which = "a" if len(shown_topics) > 1 else "the"
+        return f"--id {shown_topics[0].short_id} opens {which} problem with all its proof."
     return None
 
 
 def _report(page: Page, report: Report, depth: Depth, *, has_ids: bool) -> None:
-    told, digits = topics(report), id_digits(report)
-    shown = told if depth is Depth.ALL or has_ids else told[:_MOST_PROBLEMS]
+    shown_topics, digits = topics(report), id_digits(report)
+    shown = shown_topics if depth is Depth.ALL or has_ids else shown_topics[:_MOST_PROBLEMS]
     is_opened, hidden = depth is not Depth.SHORT, 0
     for topic in shown:
         has_proof = is_opened or topic.number == 1 or len(shown) <= _MOST_WITH_PROOF
         _problem(page, topic, is_whole=is_opened, is_alone=is_in_headline(report), has_proof=has_proof)
         if is_opened:
             hidden += _findings(page, topic, digits, depth)
-    left = _what_is_left(report, told, len(shown), hidden, depth)
+    left = _what_is_left(report, shown_topics, len(shown), hidden, depth)
     # The first gap only says what was read, which matters once something is absent or nothing was found.
-    gaps = report.gaps if len(report.gaps) > 1 or is_opened or not told else []
+    gaps = report.gaps if len(report.gaps) > 1 or is_opened or not shown_topics else []
     if gaps or left:
         page.gap()
     width = max((len(gap.label) for gap in gaps), default=0) + 2
@@ -178,7 +184,7 @@ def _node(page: Page, node: NodeAudit, others: list[str]) -> None:
     for resource in dict.fromkeys(stage.resource for stage in node.stages):
         page.gap()
         page.wrap(f"As {resource} fills:", "  ")
-        for stage in (each for each in node.stages if each.resource == resource):
+        for stage in (stage for stage in node.stages if stage.resource == resource):
             page.wrap(stage.what, f"    {stage_level(stage):<30} ")
     for name, pods in (("Evicted", node.first_evicted), ("OOM-killed", node.first_oom_killed)):
         if pods:
@@ -214,8 +220,8 @@ def _audit(page: Page, audit: Audit, *, is_all: bool) -> None:
         page.gap()
         page.wrap(f"{len(alike) - _MOST_BLOCKS:,} more sets of settings; --all shows them.")
     needs: dict[str, list[str]] = {}
-    for each in audit.not_run:
-        needs.setdefault(each.needs, []).append(each.check)
+    for other in audit.not_run:
+        needs.setdefault(other.needs, []).append(other.check)
     if needs:
         page.gap()
     for what, checks in needs.items():
@@ -234,7 +240,7 @@ def _what_if(page: Page, replay: WhatIf, *, is_all: bool) -> None:
             first.finding,
             _COLOURS[first.verdict],
         )
-        page.wrap(f"{listed(list(dict.fromkeys(each.subject for each in group)))}: {first.summary}", "  ")
+        page.wrap(f"{listed(list(dict.fromkeys(outcome.subject for outcome in group)))}: {first.summary}", "  ")
     if len(shown) < len(groups):
         page.gap()
         page.wrap(f"{len(groups) - len(shown):,} more; --all shows them.")

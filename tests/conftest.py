@@ -1,7 +1,7 @@
 import pytest
-from cluster import PROGRAMS, running
 from hypothesis import HealthCheck, settings
 from support import program
+from support.cluster import PROGRAMS, running
 
 settings.register_profile(
     "seeded", derandomize=True, max_examples=25, deadline=None, database=None, suppress_health_check=list(HealthCheck)

@@ -15,7 +15,7 @@ import click
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
 from support import DEMO, FIXTURES, LAB, run
-from test_quoted import QUOTED
+from support.quotations import QUOTED
 
 HANG_S = 10
 ODD = [

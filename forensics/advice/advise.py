@@ -17,51 +17,53 @@ from reports.problems import Party
 _MOST_ACTIONS = 3
 
 
-def _for_workload(trials: Trials, cause: RootCause) -> Iterator[Advice]:
-    causes = {each.cause for each in cause.harms}
-    if cause.blame.holding:
-        yield from from_history.roll_back(cause)
-        yield from shortages.limit_culprit(trials, cause)
-        yield from from_history.find_leak(cause)
-    elif cause.blame.resource is Resource.MEMORY:
-        yield from own_limits.at_memory_limit(trials, cause)
-    elif cause.blame.resource is Resource.DISK:
-        yield own_limits.at_storage_limit(cause)
+def _for_workload(trials: Trials, problem: RootCause) -> Iterator[Advice]:
+    causes = {harm.cause for harm in problem.harms}
+    if problem.blame.holding:
+        yield from from_history.roll_back(problem)
+        yield from shortages.limit_culprit(trials, problem)
+        yield from from_history.find_leak(problem)
+    elif problem.blame.resource is Resource.MEMORY:
+        yield from own_limits.at_memory_limit(trials, problem)
+    elif problem.blame.resource is Resource.DISK:
+        yield own_limits.at_storage_limit(problem)
     else:
         if Cause.PROBE_FAILURE in causes:
-            yield Advice(Step.MEND_PROBE, cause.culprit)
-        yield Advice(Step.STOP_ON_SIGTERM, cause.culprit)
+            yield Advice(Step.MEND_PROBE, problem.culprit)
+        yield Advice(Step.STOP_ON_SIGTERM, problem.culprit)
 
 
-def _for_host(trials: Trials, cause: RootCause) -> Iterator[Advice]:
-    if cause.blame.shortage:
-        yield from shortages.limit_host(trials, cause)
+def _for_host(trials: Trials, problem: RootCause) -> Iterator[Advice]:
+    if problem.blame.shortage:
+        yield from shortages.limit_host(trials, problem)
         return
     steps = {
         Cause.EXTERNAL: Step.FIND_CLEANER,
         Cause.NODE_SHUTDOWN: Step.FIND_SHUTDOWN,
         Cause.OTHER_CGROUP_LIMIT: Step.RAISE_UNIT_LIMIT,
     }
-    yield from (Advice(steps[each], cause.culprit) for each in dict.fromkeys(each.cause for each in cause.blames))
+    yield from (
+        Advice(steps[cause], problem.culprit) for cause in dict.fromkeys(blame.cause for blame in problem.blames)
+    )
 
 
-def _for_culprit(trials: Trials, cause: RootCause) -> Iterator[Advice]:
-    match cause.culprit.type:
+def _for_culprit(trials: Trials, problem: RootCause) -> Iterator[Advice]:
+    match problem.culprit.type:
         case "workload":
-            yield from _for_workload(trials, cause)
+            yield from _for_workload(trials, problem)
         case "host":
-            yield from _for_host(trials, cause)
+            yield from _for_host(trials, problem)
         case "setting":
-            yield images.keep_images(trials, cause)
+            yield images.keep_images(trials, problem)
         case "controller":
-            yield Advice(Step.ADJUST_CONTROLLER, cause.culprit)
+            yield Advice(Step.ADJUST_CONTROLLER, problem.culprit)
         case "unknown":
-            yield Advice(Step.FIND_CULPRIT, cause.culprit)
-            yield from shortages.raise_requests(trials, cause)
-            yield from own_limits.check_work(cause)
-    if any(isinstance(each.facts, OomFacts) and each.facts.outside_kubepods for each in cause.harms):
+            yield Advice(Step.FIND_CULPRIT, problem.culprit)
+            yield from shortages.raise_requests(trials, problem)
+            yield from own_limits.check_work(problem)
+    if any(isinstance(harm.facts, OomFacts) and harm.facts.outside_kubepods for harm in problem.harms):
         yield Advice(Step.MATCH_CGROUP_DRIVER, Party("setting", "cgroupDriver"))
 
 
-def advise(trials: Trials, cause: RootCause) -> list[Advice]:
-    return list(islice(chain(_for_culprit(trials, cause), images.images_still_needed(cause)), _MOST_ACTIONS))
+def advise(trials: Trials, problem: RootCause) -> list[Advice]:
+    return list(islice(chain(_for_culprit(trials, problem), images.images_still_needed(problem)), _MOST_ACTIONS))

@@ -19,25 +19,26 @@ from reports.problems import Party
 _HIGHEST_PERCENT = 95  # A pull between two passes needs some room.
 
 
-def _higher_threshold(trials: Trials, cause: RootCause) -> Advice | None:
+def _higher_threshold(trials: Trials, problem: RootCause) -> Advice | None:
     """Return the highest threshold that acts before eviction on every node, if it would have kept the images."""
-    series = [each for each in cause.blames if isinstance(each.facts, GcFacts)]
-    facts = [each.facts for each in series if isinstance(each.facts, GcFacts)]
+    series = [blame for blame in problem.blames if isinstance(blame.facts, GcFacts)]
+    facts = [verdict.facts for verdict in series if isinstance(verdict.facts, GcFacts)]
     evidence = trials.evidence
     starts = (
-        evidence.eviction_start(each.machine, evidence.settings_at(each.machine, each.at), each.at) for each in series
+        evidence.eviction_start(verdict.node_id, evidence.settings_at(verdict.node_id, verdict.at), verdict.at)
+        for verdict in series
     )
     new = floor(
-        min(_HIGHEST_PERCENT, *(each.used_percent if each else DEFAULT_EVICTION_START_PERCENT for each in starts))
+        min(_HIGHEST_PERCENT, *(start.used_percent if start else DEFAULT_EVICTION_START_PERCENT for start in starts))
     )
     changes = Changes({HIGH: str(new)})
-    if not series or any(each.fate != "avoided" for each in trials.replays(series, changes)):
+    if not series or any(replay.fate != "avoided" for replay in trials.replays(series, changes)):
         return None
-    last_deletions = {each.caused_by: each for each in cause.blames if each.caused_by}.values()
-    is_shown = all(each.fate == "avoided" for each in trials.replays(last_deletions, changes))
+    last_deletions = {blame.caused_by: blame for blame in problem.blames if blame.caused_by}.values()
+    is_shown = all(replay.fate == "avoided" for replay in trials.replays(last_deletions, changes))
     return Advice(
         Step.RAISE_GC_THRESHOLD,
-        cause.culprit,
+        problem.culprit,
         HIGH,
         facts[-1].high_threshold_percent,
         new,
@@ -45,20 +46,20 @@ def _higher_threshold(trials: Trials, cause: RootCause) -> Advice | None:
     )
 
 
-def keep_images(trials: Trials, cause: RootCause) -> Advice:
-    if cause.culprit.name == MAX_AGE:
-        fates = {each.fate for each in trials.replays(cause.blames, Changes({MAX_AGE: "0s"}))}
+def keep_images(trials: Trials, problem: RootCause) -> Advice:
+    if problem.culprit.name == MAX_AGE:
+        fates = {replay.fate for replay in trials.replays(problem.blames, Changes({MAX_AGE: "0s"}))}
         return Advice(
-            Step.KEEP_LONGER, cause.culprit, MAX_AGE, None, 0, "prevents" if fates == {"avoided"} else "unknown"
+            Step.KEEP_LONGER, problem.culprit, MAX_AGE, None, 0, "prevents" if fates == {"avoided"} else "unknown"
         )
-    return _higher_threshold(trials, cause) or Advice(Step.FREE_DISK, cause.culprit)
+    return _higher_threshold(trials, problem) or Advice(Step.FREE_DISK, problem.culprit)
 
 
-def images_still_needed(cause: RootCause) -> Iterator[Advice]:
-    deletions = [each for each in cause.blames if isinstance(each, DeletionVerdict) and each.facts.names]
+def images_still_needed(problem: RootCause) -> Iterator[Advice]:
+    deletions = [blame for blame in problem.blames if isinstance(blame, DeletionVerdict) and blame.facts.names]
     for step, needed in (
-        (Step.PIN_SANDBOX, [each for each in deletions if each.facts.sandbox_image]),
-        (Step.MIRROR_IMAGE, [each for each in deletions if each.facts.pull_failed_after]),
+        (Step.PIN_SANDBOX, [deletion for deletion in deletions if deletion.facts.sandbox_image]),
+        (Step.MIRROR_IMAGE, [deletion for deletion in deletions if deletion.facts.pull_failed_after]),
     ):
-        for each in needed[:1]:
-            yield Advice(step, Party("host", node=each.node), subject=next(iter(each.facts.names or ())))
+        for verdict in needed[:1]:
+            yield Advice(step, Party("host", node=verdict.node), subject=next(iter(verdict.facts.names or ())))

@@ -21,7 +21,7 @@ from forensics.replays.changes import PIDS_LIMIT, Changes
 from forensics.replays.reasons import Displaced
 from forensics.verdicts.evictions import EvictionVerdict
 from forensics.verdicts.shortages import Holding
-from parsers.frames.node_logs import Use
+from parsers.records.node_logs import Use
 from reports.causes import Cause, Resource
 from reports.problems import Effect, Party
 
@@ -34,90 +34,93 @@ _FEWEST_PIDS = 64
 def _bound(holdings: list[Holding]) -> float:
     """Return a bound on one container that leaves the node above its threshold in every episode."""
     return min(
-        (each.room * _MARGIN if each.room is not None and each.room > 0 else each.amount * _WITHOUT_ROOM)
-        - each.beside_container
-        for each in holdings
+        (holding.room * _MARGIN if holding.room is not None and holding.room > 0 else holding.amount * _WITHOUT_ROOM)
+        - holding.beside_container
+        for holding in holdings
     )
 
 
-def _contains(trials: Trials, cause: RootCause, changes: Changes) -> Effect:
-    """A limit contains a problem if every replay spares the neighbours, and stops the culprit at that limit."""
-    own, harms = set(cause.pods), [each for each in cause.blames if cause.blames[each].shortage]
+def _contains(trials: Trials, problem: RootCause, changes: Changes) -> Effect:
+    """Return what a limit on the culprit would do.
+
+    A limit contains a problem if every replay spares the neighbours, and stops the culprit at that limit.
+    """
+    own, harms = set(problem.pods), [blame for blame in problem.blames if problem.blames[blame].shortage]
     # A kill inside an episode, or one that only samples tie to a shortage, is replayed against the one that was blamed.
-    blamed = trials._replace(shortages={each: it for each in harms if (it := cause.blames[each].shortage)})
-    fates = zip(harms, (each.fate for each in blamed.replays(harms, changes)), strict=True)
+    blamed = trials._replace(shortages={harm: it for harm in harms if (it := problem.blames[harm].shortage)})
+    fates = zip(harms, (replay.fate for replay in blamed.replays(harms, changes)), strict=True)
     is_shown = all(fate == "avoided" or (fate == "changed" and verdict.pod in own) for verdict, fate in fates)
     return "contains" if is_shown else "unknown"
 
 
-def _cap(trials: Trials, cause: RootCause, holdings: list[Holding]) -> Advice:
-    is_memory, name, pods = cause.blame.resource is Resource.MEMORY, cause.culprit.container, cause.pods
-    field, container = MEMORY_LIMIT if is_memory else STORAGE_LIMIT, cause.spec.container(name)
+def _cap(trials: Trials, problem: RootCause, holdings: list[Holding]) -> Advice:
+    is_memory, name, pods = problem.blame.resource is Resource.MEMORY, problem.culprit.container, problem.pods
+    field, container = MEMORY_LIMIT if is_memory else STORAGE_LIMIT, problem.spec.container(name)
     old = (container.memory_limit_bytes if is_memory else container.storage_limit_bytes) if container else None
     request = (container.memory_request_bytes if is_memory else container.storage_request_bytes) if container else None
     # The API server refuses a limit below the request.
     new = max(round_down(max(0, _bound(holdings))), request or (holdings[0].request if not container else 0) or 0)
     changes = trials.changes(pods, name, field, new)
-    if not 0 < new < min(each.amount for each in holdings) or not trials.is_taken(pods, changes):
-        return Advice(Step.CAP_CULPRIT, cause.culprit, field, old)
+    if not 0 < new < min(holding.amount for holding in holdings) or not trials.is_taken(pods, changes):
+        return Advice(Step.CAP_CULPRIT, problem.culprit, field, old)
     is_init = container is not None and container.role != "regular"
     amounts = Amounts(pods[-1], name, is_init, ((field, new),)) if name else None
-    has_room = all(each.room is not None and new <= each.room for each in holdings)
-    effect = _contains(trials, cause, changes) if has_room else "unknown"
-    return Advice(Step.CAP_CULPRIT, cause.culprit, field, old, new, effect, amounts)
+    has_room = all(holding.room is not None and new <= holding.room for holding in holdings)
+    effect = _contains(trials, problem, changes) if has_room else "unknown"
+    return Advice(Step.CAP_CULPRIT, problem.culprit, field, old, new, effect, amounts)
 
 
-def limit_culprit(trials: Trials, cause: RootCause) -> Iterator[Advice]:
-    holdings = list(dict.fromkeys(each.holding for each in cause.blames.values() if each.holding))
-    if cause.blame.resource is Resource.INODES:
-        yield Advice(Step.WRITE_FEWER_FILES, cause.culprit)
-    elif cause.blame.resource is Resource.PIDS:
+def limit_culprit(trials: Trials, problem: RootCause) -> Iterator[Advice]:
+    holdings = list(dict.fromkeys(blame.holding for blame in problem.blames.values() if blame.holding))
+    if problem.blame.resource is Resource.INODES:
+        yield Advice(Step.WRITE_FEWER_FILES, problem.culprit)
+    elif problem.blame.resource is Resource.PIDS:
         new = max(_FEWEST_PIDS, 1 << (int(_bound(holdings)).bit_length() - 1))
-        effect = _contains(trials, cause, Changes({PIDS_LIMIT: str(new)}))
-        yield Advice(Step.CAP_PIDS, cause.culprit, PIDS_LIMIT, None, new, effect)
+        effect = _contains(trials, problem, Changes({PIDS_LIMIT: str(new)}))
+        yield Advice(Step.CAP_PIDS, problem.culprit, PIDS_LIMIT, None, new, effect)
     else:
-        yield _cap(trials, cause, holdings)
+        yield _cap(trials, problem, holdings)
 
 
-def request_alone(trials: Trials, cause: RootCause) -> RequestAlone | None:
+def request_alone(trials: Trials, problem: RootCause) -> RequestAlone | None:
     """Return who would go instead if the culprit only asked for what it took."""
-    pods = cause.pods
-    evicted = [each for each in cause.harms if isinstance(each, EvictionVerdict) and each.pod in pods[-1:]]
-    if cause.blame.resource is not Resource.MEMORY or not evicted or not (held := cause.facts.held_bytes):
+    pods = problem.pods
+    evicted = [harm for harm in problem.harms if isinstance(harm, EvictionVerdict) and harm.pod in pods[-1:]]
+    if problem.blame.resource is not Resource.MEMORY or not evicted or not (held := problem.facts.held_bytes):
         return None
-    changes = trials.changes(pods, cause.culprit.container, MEMORY_REQUEST, round_up(held))
+    changes = trials.changes(pods, problem.culprit.container, MEMORY_REQUEST, round_up(held))
     effect = trials.replays(evicted[-1:], changes)[0].side_effect
     return RequestAlone(effect.pod) if isinstance(effect, Displaced) else None
 
 
-def limit_host(trials: Trials, cause: RootCause) -> Iterator[Advice]:
-    yield Advice(Step.LIMIT_HOST, cause.culprit)
-    if cause.blame.resource is Resource.MEMORY and (shortage := cause.blame.shortage):
-        key, held = "systemReserved.memory", cause.facts.held_bytes or 0
+def limit_host(trials: Trials, problem: RootCause) -> Iterator[Advice]:
+    yield Advice(Step.LIMIT_HOST, problem.culprit)
+    if problem.blame.resource is Resource.MEMORY and (shortage := problem.blame.shortage):
+        key, held = "systemReserved.memory", problem.facts.held_bytes or 0
         # Reserving most of a node would leave pods nothing.
         new = round_up(held) if 0 < 2 * round_up(held) <= (shortage.capacity or 0) else None
         yield Advice(Step.RESERVE, Party("setting", key), key, None, new)
 
 
-def raise_requests(trials: Trials, cause: RootCause) -> Iterator[Advice]:
+def raise_requests(trials: Trials, problem: RootCause) -> Iterator[Advice]:
     """Let the scheduler know what an evicted workload really uses, by the largest of its replicas."""
     uses: dict[Party, list[tuple[EvictionVerdict, Use]]] = defaultdict(list)
-    for each in cause.harms:
-        if isinstance(each, EvictionVerdict) and each.cause is Cause.MEMORY_PRESSURE and each.pod.name:
+    for harm in problem.harms:
+        if isinstance(harm, EvictionVerdict) and harm.cause is Cause.MEMORY_PRESSURE and harm.pod.name:
             # A pod's own request outranks those of its containers.
-            for use in each.uses if all(use.container for use in each.uses) else ():
+            for use in harm.uses if all(use.container for use in harm.uses) else ():
                 if use.container and use.usage_bytes > use.request_bytes:
-                    uses[workload_party(each.pod, use.container)].append((each, use))
+                    uses[workload_party(harm.pod, use.container)].append((harm, use))
     for target, seen in sorted(uses.items(), key=lambda item: -sum(use.usage_bytes for _, use in item[1]))[:2]:
         verdicts, (last, use) = [verdict for verdict, _ in seen], seen[-1]
         pods, new = (
-            [each.pod for each in verdicts],
+            [verdict.pod for verdict in verdicts],
             round_up(_REQUEST_HEADROOM * max(use.usage_bytes for _, use in seen)),
         )
         container = trials.evidence.spec_at(last.pod, last.at).container(target.container)
         new = min(new, (container.memory_limit_bytes if container else None) or new)
         changes = trials.changes(pods, target.container, MEMORY_REQUEST, new)
-        displaces = any(isinstance(each.side_effect, Displaced) for each in trials.replays(verdicts, changes))
+        displaces = any(isinstance(replay.side_effect, Displaced) for replay in trials.replays(verdicts, changes))
         if trials.is_taken(pods, changes) and not displaces:
             is_init = container is not None and container.role != "regular"
             amounts = Amounts(last.pod, target.container, is_init, ((MEMORY_REQUEST, new),))

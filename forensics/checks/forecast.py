@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from forensics.checks.refusals import GRACE
-from forensics.checks.subjects import Subject
+from forensics.checks.subjects import AuditedNode
 from forensics.evidence.settings import HARD, HIGH, LOW, SOFT
 from forensics.mechanisms import image_gc, oom
 from forensics.mechanisms.disk import EvictionStart
@@ -32,7 +32,7 @@ class KernelKills(Struct, frozen=True):
     pass
 
 
-class Step(NamedTuple):
+class PressureStage(NamedTuple):
     signal: str
     used_percent: float | None
     free_bytes: int | None
@@ -52,15 +52,15 @@ class Scored(NamedTuple):
     oom_score_adj: int
 
 
-def _deletes_images(node: Subject, signal: str) -> bool | None:
+def _deletes_images(node: AuditedNode, signal: str) -> bool | None:
     if signal != NODEFS:
         return signal == IMAGEFS
-    sizes = {node.evidence.capacity(node.machine, each, None) for each in (IMAGEFS, NODEFS)}
+    sizes = {node.evidence.capacity(node.node_id, filesystem, None) for filesystem in (IMAGEFS, NODEFS)}
     return None if None in sizes else len(sizes) == 1
 
 
-def _eviction_steps(node: Subject, signal: str) -> Iterator[Step]:
-    settings, capacity = node.settings, node.evidence.capacity(node.machine, signal, None)
+def _eviction_steps(node: AuditedNode, signal: str) -> Iterator[PressureStage]:
+    settings, capacity = node.settings, node.evidence.capacity(node.node_id, signal, None)
     for name in (SOFT, HARD):
         if not (floor := settings.thresholds(name).get(signal)) or floor.is_disabled:
             continue
@@ -70,22 +70,22 @@ def _eviction_steps(node: Subject, signal: str) -> Iterator[Step]:
         elif free and capacity:
             used = round(100 - 100 * free / capacity, 1)
         grace = settings.text(f"{GRACE}.{signal}")
-        yield Step(signal, used, free, Evicts(name == SOFT, grace, _deletes_images(node, signal)))
+        yield PressureStage(signal, used, free, Evicts(name == SOFT, grace, _deletes_images(node, signal)))
 
 
-def steps(node: Subject) -> list[Step]:
+def steps(node: AuditedNode) -> list[PressureStage]:
     settings = node.settings
     found = [step for signal in SIGNALS for step in _eviction_steps(node, signal)]
     if (start := node.eviction_start) and start.key and start.key.endswith(NODEFS):
-        found.append(Step(IMAGEFS, round(start.used_percent, 1), None, start))
+        found.append(PressureStage(IMAGEFS, round(start.used_percent, 1), None, start))
     if (high := settings.number(HIGH)) and high < 100:
-        capacity = node.evidence.capacity(node.machine, IMAGEFS, None)
+        capacity = node.evidence.capacity(node.node_id, IMAGEFS, None)
         free = image_gc.most_free_bytes_triggering(capacity, high) if capacity else None
-        found.append(Step(IMAGEFS, high - 1, free, CollectsImages(high, settings.number(LOW))))
+        found.append(PressureStage(IMAGEFS, high - 1, free, CollectsImages(high, settings.number(LOW))))
     if settings.values:
-        found.append(Step(MEMORY, None, None, KernelKills()))
+        found.append(PressureStage(MEMORY, None, None, KernelKills()))
 
-    def order(step: Step) -> tuple[int, float, int]:
+    def order(step: PressureStage) -> tuple[int, float, int]:
         used = 100 if step.used_percent is None else step.used_percent
         return SIGNALS.index(step.signal), used, -(step.free_bytes or 0)
 
@@ -96,15 +96,15 @@ def steps(node: Subject) -> list[Step]:
     return sorted((step for step in found if step.signal not in disputed), key=order)
 
 
-def first_to_go(node: Subject) -> tuple[list[Ranked], list[Scored]]:
+def first_to_go(node: AuditedNode) -> tuple[list[Ranked], list[Scored]]:
     """Return who memory pressure would evict first, and whom a node OOM would kill first."""
-    evidence, machine = node.evidence, node.machine
+    evidence, node_id = node.evidence, node.node_id
     measured = {
         (row.namespace, row.pod): row.used_bytes
-        for row in evidence.usage.get(machine, ())
+        for row in evidence.usage.get(node_id, ())
         if row.pod and row.what == "memory"
     }
-    capacity = evidence.capacity(machine, MEMORY, None)
+    capacity = evidence.capacity(node_id, MEMORY, None)
     candidates, tasks = [], []
     for pod in node.pods:
         spec = evidence.spec_at(pod, None)
@@ -113,15 +113,19 @@ def first_to_go(node: Subject) -> tuple[list[Ranked], list[Scored]]:
             # Without statistics, only a pod that requests nothing is sure to be over its request.
             usage = used if used is not None else request or 1
             candidates.append(Candidate(pod.label, usage, request, spec.shown.priority or 0))
-        running = [each for each in spec.containers if each.role != "init"]
-        adjustments = [spec.adjustment(each, spec.shown.qos_class, capacity, node.settings.minor) for each in running]
-        if (adjustment := max((each for each in adjustments if each is not None), default=None)) is not None:
+        running = [container for container in spec.containers if container.role != "init"]
+        adjustments = [
+            spec.adjustment(container, spec.shown.qos_class, capacity, node.settings.minor) for container in running
+        ]
+        if (
+            adjustment := max((adjustment for adjustment in adjustments if adjustment is not None), default=None)
+        ) is not None:
             tasks.append(oom.Task(0, pod.label, (used or 0) // _PAGE_BYTES, adjustment))
     tasks.sort(key=lambda task: -oom.points(task, (capacity or 1 << 30) // _PAGE_BYTES))
     return (
         [
-            Ranked(each.name, each.usage if measured else None, each.request, each.priority)
-            for each in ranked(candidates)[:_FIRST]
+            Ranked(candidate.name, candidate.usage if measured else None, candidate.request, candidate.priority)
+            for candidate in ranked(candidates)[:_FIRST]
         ],
         [Scored(task.name, task.pages * _PAGE_BYTES or None, task.oom_score_adj) for task in tasks[:_FIRST]],
     )

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from forensics.evidence.index import Evidence
 from forensics.history.loading import history_of
-from forensics.history.records import Forecast
+from forensics.history.queries import Forecast
 
 NAME = "memory-growing-to-limit"
 
@@ -22,7 +22,7 @@ def run(evidence: Evidence) -> list[Growing]:
     if not (history := history_of(evidence)):
         return []
     alike: dict[tuple[str | None, str, str | None], list[Forecast]] = defaultdict(list)
-    for each in history.forecasts():
-        pod = history.pod(each.run.life.pod)
-        alike[pod.namespace, pod.workload or f"Pod/{pod.name}", each.run.life.container].append(each)
+    for forecast in history.forecasts():
+        pod = history.pod(forecast.run.life.pod)
+        alike[pod.namespace, pod.workload or f"Pod/{pod.name}", forecast.run.life.container].append(forecast)
     return [Growing(namespace, workload, found) for (namespace, workload, _), found in alike.items()]

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from forensics.checks import traps
 from forensics.checks.refusals import RESERVATIONS, refusals
-from forensics.checks.subjects import Subject
+from forensics.checks.subjects import AuditedNode
 from forensics.checks.traps import Found, MergeSwitch, Needs, Raised
 from forensics.evidence.settings import FILES, HARD, HIGH, LOW, MERGE, SOFT, Settings, meaning
 from forensics.mechanisms.eviction import default_hard_thresholds
-from parsers.frames.common import Channel, Message, Origin
-from parsers.frames.kernel import OomScope
-from parsers.frames.node_logs import Freeing, RuntimeConfig
+from parsers.records.common import Channel, Message, Origin
+from parsers.records.kernel import OomScope
+from parsers.records.node_logs import Freeing, RuntimeConfig
 from parsers.values.quantities import quantity
 from parsers.wordings.kubelet_config import MAPS, SCALARS
 from reports.document import Severity
@@ -24,31 +24,34 @@ _GROUP_KILL_SINCE_MINOR = 28
 _DEFAULT_EVICTION_PERCENT = 85
 
 
-def _without_percent(node: Subject) -> Iterator[Found]:
-    for key, each in node.settings.all_thresholds().items():
+def _without_percent(node: AuditedNode) -> Iterator[Found]:
+    for key, threshold in node.settings.all_thresholds().items():
         text = node.settings.values[key].text
         is_space = key.endswith(".available") and ".pid." not in key
-        if is_space and each.amount and each.amount <= 100 and text.replace(".", "").isdigit():
-            yield traps.BareNumber(key, text, each.amount), node.settings.origins(key)
+        if is_space and threshold.amount and threshold.amount <= 100 and text.replace(".", "").isdigit():
+            yield traps.BareNumber(key, text, threshold.amount), node.settings.origins(key)
 
 
-def _rejected(node: Subject) -> Iterator[Found]:
-    """A kubelet that runs now may still fail to start from its files."""
-    cgroup_version = node.evidence.cgroup_version(node.machine)
+def _rejected(node: AuditedNode) -> Iterator[Found]:
+    """Yield the settings that the kubelet refuses. A kubelet that runs now may still fail to start from its files."""
+    cgroup_version = node.evidence.cgroup_version(node.node_id)
     next_start = node.settings_from(*FILES, "flag")
     next_start.unknown |= node.settings.unknown
-    found = dict(each for settings in (node.settings, next_start) for each in refusals(settings, cgroup_version))
+    found = dict(refusal for settings in (node.settings, next_start) for refusal in refusals(settings, cgroup_version))
     yield from found.items()
 
 
-def _may_take_runtimes_driver(node: Subject) -> bool:
-    """From 1.31 a runtime that reports its driver overrides the file. containerd 1 reports none."""
-    runtime = node.evidence.version(node.machine, Channel.RUNTIME, None) or ""
+def _may_take_runtimes_driver(node: AuditedNode) -> bool:
+    """Return whether the kubelet may take its cgroup driver from the runtime.
+
+    From 1.31 a runtime that reports its driver overrides the file. containerd 1 reports none.
+    """
+    runtime = node.evidence.version(node.node_id, Channel.RUNTIME, None) or ""
     is_silent = re.match(r"(?:containerd://)?v?1\.\d\.", runtime)
     return (node.settings.minor or 0) >= _RUNTIME_DRIVER_SINCE_MINOR and not is_silent
 
 
-def _driver_mismatch(node: Subject) -> Iterator[Found]:
+def _driver_mismatch(node: AuditedNode) -> Iterator[Found]:
     lines: list[Message] = [
         line
         for line in node.lines
@@ -62,10 +65,10 @@ def _driver_mismatch(node: Subject) -> Iterator[Found]:
         yield traps.DriverMismatch(), [lines[0].origin, *node.settings.origins(_DRIVER)]
 
 
-def _reads_as_usage(node: Subject) -> Iterator[Found]:
-    for key, each in node.settings.all_thresholds().items():
-        if each.percent and each.percent > 50 and not each.is_disabled:
-            yield traps.ReadsAsUsage(key, each.percent), node.settings.origins(key)
+def _reads_as_usage(node: AuditedNode) -> Iterator[Found]:
+    for key, threshold in node.settings.all_thresholds().items():
+        if threshold.percent and threshold.percent > 50 and not threshold.is_disabled:
+            yield traps.ReadsAsUsage(key, threshold.percent), node.settings.origins(key)
 
 
 def _merge_switch(settings: Settings) -> MergeSwitch:
@@ -81,7 +84,7 @@ def _merge_switch(settings: Settings) -> MergeSwitch:
     return MergeSwitch.WOULD_HELP if settings.minor else MergeSwitch.FROM_1_33
 
 
-def _defaults_dropped(node: Subject) -> Iterator[Found]:
+def _defaults_dropped(node: AuditedNode) -> Iterator[Found]:
     settings = node.settings
     if dropped := settings.dropped_defaults:
         defaults = default_hard_thresholds(settings.minor)
@@ -90,22 +93,22 @@ def _defaults_dropped(node: Subject) -> Iterator[Found]:
         yield trap, origins or settings.origins(HARD)
 
 
-def _disabled(node: Subject) -> Iterator[Found]:
+def _disabled(node: AuditedNode) -> Iterator[Found]:
     thresholds = node.settings.all_thresholds()
-    for key, each in thresholds.items():
+    for key, threshold in thresholds.items():
         # A soft threshold that is off is the default, and harms nothing while the hard one stands.
         hard = thresholds.get(key.replace(SOFT, HARD))
-        if each.is_disabled and hard and hard.is_disabled:
+        if threshold.is_disabled and hard and hard.is_disabled:
             yield traps.SignalOff(key, node.settings.values[key].text), node.settings.origins(key)
 
 
-def _eviction_first(node: Subject) -> Iterator[Found]:
+def _eviction_first(node: AuditedNode) -> Iterator[Found]:
     high, start = node.settings.number(HIGH), node.eviction_start
     if high is not None and start and start.key and start.used_percent < high < 100:
         yield traps.EvictionFirst(start, high, node.settings.number(LOW)), node.settings.origins(HIGH, start.key)
 
 
-def _gc_first(node: Subject) -> Iterator[Found]:
+def _gc_first(node: AuditedNode) -> Iterator[Found]:
     high, start = node.settings.number(HIGH), node.eviction_start
     # Where only some thresholds are shown, another may come sooner.
     if high is None or not start or not start.key or HARD not in node.settings.values:
@@ -114,7 +117,7 @@ def _gc_first(node: Subject) -> Iterator[Found]:
         yield traps.GcFirst(start, high), node.settings.origins(start.key, HIGH)
 
 
-def _not_in_effect(node: Subject) -> Iterator[Found]:
+def _not_in_effect(node: AuditedNode) -> Iterator[Found]:
     running: dict[str, tuple[str, str | None, Origin | None]] = {
         key: value for key, value in node.settings.values.items() if value.via in ("flag", *_RUNNING)
     }
@@ -131,57 +134,58 @@ def _not_in_effect(node: Subject) -> Iterator[Found]:
                 yield traps.NotInEffect(key, value.text, text, via), [value.origin, *filter(None, [origin])]
 
 
-def _shows_file_and_running(node: Subject) -> bool:
+def _shows_file_and_running(node: AuditedNode) -> bool:
     vias = {row.via for row in node.settings.rows}
     is_running = vias & {"flag", *_RUNNING} or any(isinstance(line, Freeing) for line in node.lines)
     return bool(is_running and vias & set(FILES))
 
 
-def _gc_disabled(node: Subject) -> Iterator[Found]:
+def _gc_disabled(node: AuditedNode) -> Iterator[Found]:
     if node.settings.number(HIGH) == 100:
         yield traps.GcOff(), node.settings.origins(HIGH)
 
 
-def _unreserved(node: Subject) -> Iterator[Found]:
+def _unreserved(node: AuditedNode) -> Iterator[Found]:
     keys = [f"{name}.memory" for name in RESERVATIONS]
     # A value that is no quantity is refused, which says enough.
     if not any(key in node.settings.unknown or quantity(node.settings.text(key) or "0") != 0 for key in keys):
         yield traps.Unreserved(), node.settings.origins("kubeReserved", "kind")[:1]
 
 
-def _overcommit(node: Subject) -> Iterator[Found]:
-    allocatable = node.evidence.node_at(node.machine, None).allocatable_memory_bytes
+def _overcommit(node: AuditedNode) -> Iterator[Found]:
+    allocatable = node.evidence.node_at(node.node_id, None).allocatable_memory_bytes
     specs = [node.evidence.spec_at(pod, None) for pod in node.pods]
     limits = sum(
-        spec.shown.memory_limit_bytes or sum(each.memory_limit_bytes or 0 for each in spec.running) for spec in specs
+        spec.shown.memory_limit_bytes or sum(container.memory_limit_bytes or 0 for container in spec.running)
+        for spec in specs
     )
     if allocatable and limits > allocatable:
         yield traps.Overcommitted(limits, allocatable), [node.pods[0].snapshots[0].origin]
 
 
-def _single_process(node: Subject) -> Iterator[Found]:
+def _single_process(node: AuditedNode) -> Iterator[Found]:
     evidence, settings = node.evidence, node.settings
-    if not node.config and evidence.cgroup_version(node.machine) == 1:
-        yield traps.KillsOneProcess("cgroup v1"), [evidence.counters[node.machine][0].origin]
+    if not node.config and evidence.cgroup_version(node.node_id) == 1:
+        yield traps.KillsOneProcess("cgroup v1"), [evidence.counters[node.node_id][0].origin]
     elif not node.config and settings.minor and settings.minor < _GROUP_KILL_SINCE_MINOR:
-        yield traps.KillsOneProcess("old kubelet"), evidence.version_origins(node.machine)[:1]
+        yield traps.KillsOneProcess("old kubelet"), evidence.version_origins(node.node_id)[:1]
     elif settings.text(_SINGLE_KILL) == "true":
         yield traps.KillsOneProcess("setting"), settings.origins(_SINGLE_KILL)
 
 
 class NodeCheck(NamedTuple):
     severity: Severity
-    find: Callable[[Subject], Iterator[Found]]
+    find: Callable[[AuditedNode], Iterator[Found]]
     reads: tuple[str, ...]  # With one of these in conflict, finding nothing shows nothing.
-    can_run: Callable[[Subject], object] = lambda node: node.settings.values
+    can_run: Callable[[AuditedNode], object] = lambda node: node.settings.values
     needs: Needs = Needs.SETTINGS
 
 
-def _shows_gc(node: Subject) -> bool:
+def _shows_gc(node: AuditedNode) -> bool:
     return HIGH in node.settings.values
 
 
-def _shows_gc_and_eviction(node: Subject) -> bool:
+def _shows_gc_and_eviction(node: AuditedNode) -> bool:
     return _shows_gc(node) and (HARD in node.settings.values or bool(node.eviction_start))
 
 
@@ -213,7 +217,7 @@ CHECKS = {
         "info",
         _overcommit,
         (),
-        lambda node: node.pods and node.evidence.node_at(node.machine, None).allocatable_memory_bytes,
+        lambda node: node.pods and node.evidence.node_at(node.node_id, None).allocatable_memory_bytes,
         Needs.NODES_AND_PODS,
     ),
     "single-process-oom-kill": NodeCheck(
@@ -221,18 +225,18 @@ CHECKS = {
         _single_process,
         (_SINGLE_KILL,),
         lambda node: (
-            node.settings.minor or node.machine in node.evidence.counters or _SINGLE_KILL in node.settings.values
+            node.settings.minor or node.node_id in node.evidence.counters or _SINGLE_KILL in node.settings.values
         ),
         Needs.VERSION,
     ),
 }
 
 
-def run(node: Subject) -> Iterator[tuple[str, list[Raised] | Needs]]:
+def run(node: AuditedNode) -> Iterator[tuple[str, list[Raised] | Needs]]:
     """Yield each check with what it found, or with what it lacked."""
     for name, check in CHECKS.items():
         can_run = check.can_run(node)
-        found = [Raised(name, check.severity, *each) for each in check.find(node)] if can_run else []
+        found = [Raised(name, check.severity, *trap) for trap in check.find(node)] if can_run else []
         if not found and node.settings.is_in_conflict(*check.reads):
             yield name, Needs.AGREEMENT
         else:

@@ -11,8 +11,8 @@ NAMES = ("no-memory-request", "memory-emptydir-unbounded")
 
 def run(evidence: Evidence, pod: PodRecord) -> Iterator[Raised]:
     spec, origins = evidence.spec_at(pod, None), [pod.snapshots[0].origin]
-    running = [each for each in spec.containers if each.role != "init" and each.has_spec]
-    unrequested = tuple(each.name for each in running if not requested(each))
+    running = [container for container in spec.containers if container.role != "init" and container.has_spec]
+    unrequested = tuple(container.name for container in running if not requested(container))
     if unrequested and not spec.is_critical and not spec.shown.memory_request_bytes:
         yield Raised(NAMES[0], "warning", NoRequest(unrequested), origins)
     limit = spec.memory_limit

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from forensics.mechanisms.disk import EvictionStart
-from parsers.frames.common import Origin
+from parsers.records.common import Origin
 from reports.document import Severity
 
 

@@ -8,6 +8,8 @@ from typing import Any
 import click
 from msgspec.structs import replace
 
+from forensics.assemble.baseline import since_baseline
+from forensics.assemble.selection import Selection, SelectionError, select
 from forensics.atomic_write import written_whole
 from forensics.cli import reading, writing
 from forensics.cli.collecting import KEEPS_NAMES, gathering, named_store, say, typed_time
@@ -19,8 +21,6 @@ from forensics.collect.kubectl import NODES, Kubectl
 from forensics.collect.plan import Plan
 from forensics.collect.targets import NAME, Target, TargetError, parsed
 from forensics.narration.live import about_others, history_source, nothing_found
-from forensics.report.baseline import since_baseline
-from forensics.report.selection import Selection, SelectionError, select
 from reports.document import Report, load_report, to_json
 
 _MOST_TARGETS = 20
@@ -44,14 +44,15 @@ def _plan(targets: list[Target], given: dict[str, Any], kubectl: Kubectl) -> Pla
     if since and since > min(until or now, now):
         raise Failure(f"--since {given['since']!r} is later than {'--until' if until else 'now'}.")
     is_wide = given["all_namespaces"] or len(typed) > 1 or not all(map(NAME.fullmatch, typed))
-    is_placed = all(each.namespace or each.resource is NODES for each in targets)
+    is_placed = all(target.namespace or target.resource is NODES for target in targets)
     if is_wide and not is_placed:
         raise click.UsageError("A pod or a workload lies in one namespace: give it with -n.")
     namespace = None if is_wide else typed[0] if typed else None if targets and is_placed else kubectl.namespace()
     targets = [
-        each if each.resource is NODES else each._replace(namespace=each.namespace or namespace) for each in targets
+        target if target.resource is NODES else target._replace(namespace=target.namespace or namespace)
+        for target in targets
     ]
-    home = given["debug_namespace"] or namespace or next(filter(None, (each.namespace for each in targets)), None)
+    home = given["debug_namespace"] or namespace or next(filter(None, (target.namespace for target in targets)), None)
     if home and not NAME.fullmatch(home):
         raise click.UsageError(f"{home!r} cannot be the name of a namespace.")
     return Plan(
@@ -78,7 +79,7 @@ def _baseline(given: dict[str, Any]) -> Report | None:
         if given["update_baseline"]:
             return None
         raise Failure(f"--baseline {path} is missing or empty. With --update-baseline, the first run writes it.")
-    if not (saved := reading.frames_of([path], {}).saved_reports):
+    if not (saved := reading.records_of([path], {}).saved_reports):
         raise Failure(f"--baseline {path} is no report that `-o json` wrote.")
     try:
         return load_report(saved[0].text)
@@ -88,11 +89,11 @@ def _baseline(given: dict[str, Any]) -> Report | None:
 
 def _selected(whole: Report, fetch: Fetch, plan: Plan, given: dict[str, Any]) -> Report:
     namespaces = () if plan.targets or given["all_namespaces"] else given["namespaces"] or (plan.namespace or "",)
-    scope = Selection(namespaces=namespaces, subjects=tuple(each.subject(whole) for each in fetch.found))
+    scope = Selection(namespaces=namespaces, subjects=tuple(found.subject(whole) for found in fetch.found))
     own = select(whole, scope)
-    kept = {each.id for each in own.findings}
-    others = [each for each in whole.findings if each.id not in kept]
-    nodes = sorted({each.node for each in others if each.node and NAME.fullmatch(each.node)})
+    kept = {finding.id for finding in own.findings}
+    others = [finding for finding in whole.findings if finding.id not in kept]
+    nodes = sorted({finding.node for finding in others if finding.node and NAME.fullmatch(finding.node)})
     own = replace(own, notes=[*whole.notes, about_others(len(others), nodes)] if others else whole.notes)
     since, until = (utc_time(time.isoformat(), None, "") if time else None for time in (plan.since, plan.until))
     filters = {name: given[name] for name in ("nodes", "pods", "images", "kinds", "ids")}
@@ -101,10 +102,10 @@ def _selected(whole: Report, fetch: Fetch, plan: Plan, given: dict[str, Any]) ->
     except SelectionError as error:
         raise Failure(str(error)) from None
     # `collect` would get no more than was just fetched.
-    report = replace(report, gaps=[each for each in report.gaps if each.label != "Next"])
+    report = replace(report, gaps=[detail for detail in report.gaps if detail.label != "Next"])
     if report.findings:
         return report
-    unexplained = next((each.text for each in whole.gaps if each.label == "Unexplained"), None)
+    unexplained = next((detail.text for detail in whole.gaps if detail.label == "Unexplained"), None)
     return replace(report, headline=nothing_found(fetch.checked(), unexplained, is_filtered=bool(kept)))
 
 
@@ -116,12 +117,12 @@ def why(words: tuple[str, ...], given: dict[str, Any]) -> Report:
     with gathering(plan, given["save"]) as bundle:
         fetch = Fetch(plan, kubectl, bundle, say, named_store(given))
         fetch.run()
-        notes = [nearest.not_found(kubectl, each) for each in fetch.unknown()]
+        notes = [nearest.not_found(kubectl, target) for target in fetch.unknown()]
         if notes and len(notes) == len(plan.targets):
             raise Failure("\n".join([*notes, *(f"Not collected: {line}" for line in worded(bundle.gaps))]))
         if plan.namespace and not plan.targets and fetch.is_empty:
             raise Failure(nearest.empty_namespace(kubectl, plan.namespace))
-        whole = reading.analysis_of(bundle.frames(), {}).report
+        whole = reading.analysis_of(bundle.records(), {}).report
     if given["save"]:
         say(f"Wrote {given['save']}. {KEEPS_NAMES}")
     if len(targets) > _MOST_TARGETS:

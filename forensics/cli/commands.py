@@ -110,7 +110,7 @@ def audit(paths: tuple[str, ...], **given: Any) -> None:
     from forensics.audit import audit as run_audit
     from forensics.cli import reading, writing
 
-    document = run_audit(reading.evidence_of(reading.frames_of(paths, given, is_audit=True), given))
+    document = run_audit(reading.evidence_of(reading.records_of(paths, given, is_audit=True), given))
     if not document:
         raise Failure(
             "The input holds no kubelet settings and no pod specs. Give a config file, configz, manifests or"
@@ -144,14 +144,14 @@ def what_if(paths: tuple[str, ...], assignments: tuple[str, ...], **given: Any) 
       kube-inquest what-if evidence/ --set shop/cart/app:requests.memory=1Gi
     """
     from forensics.cli import reading, writing
-    from forensics.replays.changes import RefusedError
+    from forensics.replays.changes import InvalidChangeError
     from forensics.what_if import what_if as replay
 
     may_name_a_culprit = any(given[name] for name in ("namespaces", "pods", "ids"))
-    analysis = reading.analysis_of(reading.frames_of(paths, given), given, with_problems=may_name_a_culprit)
+    analysis = reading.analysis_of(reading.records_of(paths, given), given, with_problems=may_name_a_culprit)
     try:
         document = replay(analysis, assignments, reading.selected(analysis.report, given).findings)
-    except RefusedError as error:
+    except InvalidChangeError as error:
         raise Failure(f"--set: {error}.") from None
     writing.show(document, given)
 

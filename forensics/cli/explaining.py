@@ -54,7 +54,7 @@ def _answer(query: str, topics: dict[str, str]) -> str:
 @click.argument(
     "topic",
     nargs=-1,
-    shell_complete=lambda _context, _parameter, start: [each for each in _topics() if each.startswith(start)],
+    shell_complete=lambda _context, _parameter, start: [topic for topic in _topics() if topic.startswith(start)],
 )
 def explain(topic: tuple[str, ...]) -> None:
     """Describe the mechanism behind a cause or some words, or list the topics.

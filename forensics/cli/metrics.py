@@ -1,4 +1,4 @@
-"""`--prometheus`: its options, and adding the server's history to the frames."""
+"""`--prometheus`: its options, and adding the server's history to the records."""
 
 import io
 import sys
@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from forensics.cli.options import Command, Failure, utc_time
+from forensics.cli.options import Failure, utc_time
 
 if TYPE_CHECKING:
     from forensics.collect.prometheus import Scope
     from forensics.collect.prometheus_http import Server
-    from parsers.frames.tables import Frames
+    from parsers.records.sources import Records
     from reports.document import Finding
 
 _STEPS = 100
 
 
-def options(command: Command) -> Command:
+def options[Command: Callable[..., Any]](command: Command) -> Command:
     for name, metavar, what in (
         ("ca", "FILE", "Trust this CA certificate for it."),
         ("tenant", "ID", "Its tenant, for Mimir or Thanos."),
@@ -33,14 +33,14 @@ def options(command: Command) -> Command:
     return click.option("--prometheus", metavar="URL", help=what)(command)
 
 
-def paths_or_server(command: Command) -> Command:
-    """The PATH arguments, which --prometheus makes optional."""
+def paths_or_server[Command: Callable[..., Any]](command: Command) -> Command:
+    """Add the PATH arguments, which --prometheus makes optional."""
     kind = click.Path(allow_dash=True, readable=False)
     return click.argument("paths", metavar="PATH...", nargs=-1, type=kind)(options(command))
 
 
-def time_range(command: Command) -> Command:
-    """--since and --until, for a command that has no findings to filter."""
+def time_range[Command: Callable[..., Any]](command: Command) -> Command:
+    """Add --since and --until to a command that has no findings to filter."""
     for name, what in (("--until", "end"), ("--since", "start")):
         command = click.option(name, metavar="TIME", help=f"With --prometheus: the {what} of the history.")(command)
     return command
@@ -78,23 +78,23 @@ def _scope(findings: Sequence[Finding], given: dict[str, Any], is_audit: bool) -
     return scope_of_range(now_s, since, until, () if has_globs else namespaces, is_audit=is_audit)
 
 
-def history_of(asked: Server, findings: Sequence[Finding], given: dict[str, Any], *, is_audit: bool = False) -> Frames:
+def history_of(asked: Server, findings: Sequence[Finding], given: dict[str, Any], *, is_audit: bool = False) -> Records:
     """Read the history of the findings, or without any that of the time range. What is not given becomes a note."""
-    from forensics.collect.prometheus import Gap, fetch
+    from forensics.collect.prometheus import MetricsGap, fetch
     from parsers.detect import TextReader
     from parsers.files.streams import Stream
-    from parsers.frames.tables import Frames, Problem
+    from parsers.records.sources import FileError, Records
 
-    frames, name = Frames(), f"The metrics server {asked.name}"
+    records, name = Records(), f"The metrics server {asked.name}"
     if not (scope := _scope(findings, given, is_audit)):
-        return Frames(problems=[Problem(name, "was not asked, since no finding is about memory")])
+        return Records(problems=[FileError(name, "was not asked, since no finding is about memory")])
     with _progress(asked.name) as progress:
-        for each in fetch(asked, scope, progress):
-            if isinstance(each, Gap):
-                frames.problems.append(Problem(name, each.what))
+        for gap in fetch(asked, scope, progress):
+            if isinstance(gap, MetricsGap):
+                records.problems.append(FileError(name, gap.what))
                 continue
-            reader = TextReader(f"{asked.name}!{each.name}", own := Frames())
-            reader.read(Stream(io.BytesIO(each.body).read))
+            reader = TextReader(f"{asked.name}!{gap.name}", own := Records())
+            reader.read(Stream(io.BytesIO(gap.body).read))
             reader.finish()
-            frames.extend(own)
-    return frames
+            records.extend(own)
+    return records

@@ -1,13 +1,11 @@
 """The options that several commands share."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
 from reports.causes import FindingKind
-
-Command = TypeVar("Command", bound=Callable[..., Any])
 
 FORMATS = ("text", "json", "markdown", "html", "csv", "brief")
 KINDS = tuple(kind.value for kind in FindingKind)
@@ -24,7 +22,7 @@ class Failure(click.ClickException):
         return "\n".join(map(printable, self.message.split("\n")))
 
 
-def _all_of(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+def _all_of[Command: Callable[..., Any]](*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         for option in reversed(options):
             command = option(command)

@@ -1,4 +1,4 @@
-"""From the command line's paths and options to frames and reports."""
+"""From the command line's paths and options to records and reports."""
 
 import os
 import sys
@@ -9,17 +9,17 @@ from typing import Any
 import click
 
 from forensics.analysis import Analysis, NothingRecognisedError, analyse, read_evidence
+from forensics.assemble.selection import Selection, SelectionError, select
 from forensics.cli import metrics
 from forensics.cli.options import Failure, utc_time
 from forensics.evidence.clocks import Hints
 from forensics.evidence.index import Evidence
-from forensics.report.selection import Selection, SelectionError, select
 from parsers.exports.copies import leave_out_copies
 from parsers.files.limits import UnreadableError
 from parsers.files.listing import Input, inputs
 from parsers.files.streams import Progress
-from parsers.frames.tables import Frames
 from parsers.read import read_source
+from parsers.records.sources import Records
 from reports.document import Report
 
 _LONG_READ_BYTES = 200 << 20
@@ -42,19 +42,19 @@ def listed_inputs(paths: Sequence[str], output_file: str | None = None) -> list[
     if output_file and os.path.exists(output_file):
         if "-" in paths and os.path.isfile(output_file) and os.path.samestat(os.fstat(0), os.stat(output_file)):
             raise Failure(f"{output_file} is being read on stdin, and will not be overwritten.")
-        same = [each for each in found if os.path.exists(each.name) and os.path.samefile(each.name, output_file)]
+        same = [file for file in found if os.path.exists(file.name) and os.path.samefile(file.name, output_file)]
         # An earlier report in the evidence's folder is no evidence, and may be written again.
-        if any(each.was_named or any(source.formats for source in read_source(each).sources) for each in same):
+        if any(file.was_named or any(source.formats for source in read_source(file).sources) for file in same):
             raise Failure(f"{output_file} is one of the inputs, and will not be overwritten.")
-        found = [each for each in found if each not in same]
+        found = [file for file in found if file not in same]
     return found
 
 
 @contextmanager
 def _progress(found: list[Input]) -> Iterator[Progress | None]:
     # Compressed bytes take about ten times as long to read.
-    total = sum(each.size or 0 for each in found)
-    work = sum((each.size or 0) * (10 if each.name.endswith(("z", "zip", "zst", "bz2")) else 1) for each in found)
+    total = sum(file.size or 0 for file in found)
+    work = sum((file.size or 0) * (10 if file.name.endswith(("z", "zip", "zst", "bz2")) else 1) for file in found)
     if work < _LONG_READ_BYTES or not sys.stderr.isatty():
         yield None
         return
@@ -62,22 +62,22 @@ def _progress(found: list[Input]) -> Iterator[Progress | None]:
         yield bar.update
 
 
-def read_frames(found: list[Input], scheduler: str | None = None) -> Frames:
-    frames = Frames()
+def read_records(found: list[Input], scheduler: str | None = None) -> Records:
+    records = Records()
     if scheduler:
-        from forensics.dask_reader import FleetError, read_on_cluster
+        from forensics.dask_reader import DaskError, read_on_cluster
 
         try:
             for part in read_on_cluster(found, scheduler):
-                frames.extend(part)
-        except FleetError as error:
+                records.extend(part)
+        except DaskError as error:
             raise Failure(str(error)) from None
     else:
         with _progress(found) as progress:
-            for each in found:
-                frames.extend(read_source(each, progress))
-    leave_out_copies(frames)
-    return frames
+            for file in found:
+                records.extend(read_source(file, progress))
+    leave_out_copies(records)
+    return records
 
 
 def hints(options: dict[str, Any]) -> Hints:
@@ -94,40 +94,40 @@ def _recognising() -> Iterator[None]:
         raise Failure(f"No input holds evidence that kube-inquest recognises.\n{reasons}\n{_HOW_TO_COLLECT}") from None
 
 
-def frames_of(paths: Sequence[str], options: dict[str, Any], *, is_audit: bool = False) -> Frames:
+def records_of(paths: Sequence[str], options: dict[str, Any], *, is_audit: bool = False) -> Records:
     if not (server := metrics.server(options)) and not paths:
         raise click.UsageError("Missing argument 'PATH...'.")
-    frames = read_frames(listed_inputs(paths, options.get("output_file")), options.get("scheduler"))
+    records = read_records(listed_inputs(paths, options.get("output_file")), options.get("scheduler"))
     if server:
         findings = []
         with suppress(NothingRecognisedError):
-            findings = [] if is_audit else analyse(frames, hints(options), with_problems=False).report.findings
-        frames.extend(metrics.history_of(server, findings, options, is_audit=is_audit))
-    return frames
+            findings = [] if is_audit else analyse(records, hints(options), with_problems=False).report.findings
+        records.extend(metrics.history_of(server, findings, options, is_audit=is_audit))
+    return records
 
 
-def evidence_of(frames: Frames, options: dict[str, Any]) -> Evidence:
+def evidence_of(records: Records, options: dict[str, Any]) -> Evidence:
     with _recognising():
-        return read_evidence(frames, hints(options))
+        return read_evidence(records, hints(options))
 
 
-def analysis_of(frames: Frames, options: dict[str, Any], *, with_problems: bool = True) -> Analysis:
+def analysis_of(records: Records, options: dict[str, Any], *, with_problems: bool = True) -> Analysis:
     with _recognising():
-        return analyse(frames, hints(options), with_problems=with_problems)
+        return analyse(records, hints(options), with_problems=with_problems)
 
 
 def report_of(paths: Sequence[str], options: dict[str, Any]) -> Report:
     """Analyse evidence, or open a saved report that is given alone."""
-    frames = frames_of(paths, options)
-    if len(frames.saved_reports) == 1 and not frames.sources:
+    records = records_of(paths, options)
+    if len(records.saved_reports) == 1 and not records.sources:
         from reports.document import load_report
 
-        saved = frames.saved_reports[0]
+        saved = records.saved_reports[0]
         try:
             return load_report(saved.text)
         except ValueError as error:
             raise Failure(f"{saved.source} cannot be opened as a saved report: {error}") from None
-    return analysis_of(frames, options).report
+    return analysis_of(records, options).report
 
 
 def selected(report: Report, options: dict[str, Any]) -> Report:

@@ -40,12 +40,12 @@ def ticket(paths: tuple[str, ...], **given: Any) -> None:
     except re.error as error:
         raise Failure(f"--redact takes a regular expression: {error}") from None
     places = tickets.places(given["output_file"], given["map_file"])
-    frames = reading.frames_of(paths, given)
-    if frames.saved_reports and not frames.sources:
+    records = reading.records_of(paths, given)
+    if records.saved_reports and not records.sources:
         raise Failure(
             "A saved report holds prose with real names in it, so it cannot become a ticket. Give the evidence itself."
         )
-    analysis = reading.analysis_of(frames, given)
+    analysis = reading.analysis_of(records, given)
     tickets.write_ticket(analysis, reading.hints(given), places, given["keep_names"], patterns)
 
 
@@ -84,7 +84,7 @@ def export(paths: tuple[str, ...], output_dir: str, **given: Any) -> None:
         if os.path.isdir(output_dir) and os.listdir(output_dir):
             raise Failure(f"{output_dir} is not empty. Give a new or empty folder, so that nothing is overwritten.")
     # An export may later meet other evidence, which can name any pod.
-    analysis = reading.analysis_of(looked_up(reading.frames_of(paths, given), everything=True), given)
+    analysis = reading.analysis_of(looked_up(reading.records_of(paths, given), everything=True), given)
     with writing.writing(output_dir):
         names = write_export(analysis, reading.hints(given), output_dir)
     click.echo(f"Wrote {len(names)} Parquet files to {output_dir}. They keep real names.", err=True)

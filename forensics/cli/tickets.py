@@ -23,7 +23,7 @@ _STDOUT = "-"
 _LONGEST_REPLY_BYTES = 64 << 20
 
 
-class Places(NamedTuple):
+class TicketPaths(NamedTuple):
     zip: str
     map: str
     saved: PseudonymMap
@@ -38,18 +38,18 @@ def _opened_map(path: str) -> PseudonymMap:
         raise Failure(f"{path} cannot be opened as a map of pseudonyms: {why}") from None
 
 
-def places(path: str, map_file: str | None) -> Places:
+def places(path: str, map_file: str | None) -> TicketPaths:
     """Settle where the zip and its map go. A map that is there is extended, since an earlier ticket needs it."""
     if path == _STDOUT or is_stream(path):
         if not map_file or map_file == _STDOUT or is_stream(map_file):
             raise Failure(f"No map of pseudonyms can lie beside {path}. Name a file for it with --map FILE.")
         if path == _STDOUT and sys.stdout.isatty():
             raise Failure("A ticket is a zip, and will not be written to a terminal. Redirect it, or name a file.")
-        return Places(path, map_file, _opened_map(map_file) if os.path.exists(map_file) else PseudonymMap())
+        return TicketPaths(path, map_file, _opened_map(map_file) if os.path.exists(map_file) else PseudonymMap())
     beside = f"{os.path.splitext(path)[0]}.map.json"
     there = _opened_map(beside) if os.path.exists(beside) else PseudonymMap()
     if not map_file:
-        return Places(path, beside, there)
+        return TicketPaths(path, beside, there)
     if os.path.realpath(map_file) == os.path.realpath(path):
         raise Failure(f"{path} is the map, and will not be overwritten.")
     given = _opened_map(map_file)
@@ -58,7 +58,7 @@ def places(path: str, map_file: str | None) -> Places:
             f"{beside} holds pseudonyms that --map does not, and would be lost. Choose another --output-file."
         )
     given.ids = there.ids | given.ids
-    return Places(path, beside, given)
+    return TicketPaths(path, beside, given)
 
 
 def _pages(report: Report) -> dict[str, bytes]:
@@ -83,7 +83,7 @@ def _to_stdout(data: bytes) -> None:
 
 
 def write_ticket(
-    analysis: Analysis, hints: Hints, where: Places, keep_names: bool, redact: Sequence[re.Pattern[str]]
+    analysis: Analysis, hints: Hints, where: TicketPaths, keep_names: bool, redact: Sequence[re.Pattern[str]]
 ) -> None:
     from forensics.share.ticket import ChangedAnswerError, pack
 

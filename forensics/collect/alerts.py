@@ -23,7 +23,10 @@ _NODE_LABELS = ("node", "nodename", "kubernetes_node", "kubernetes_io_hostname")
 
 
 def _label(labels: Tree, *keys: str) -> str | None:
-    """Without honor_labels, the series' own labels are the `exported_` ones."""
+    """Return the first of these labels that is set.
+
+    Without honor_labels, the series' own labels are the `exported_` ones.
+    """
     values = (text(labels, prefix + key) for key in keys for prefix in ("exported_", ""))
     return next((value for value in values if value and NAME.fullmatch(value)), None)
 
@@ -57,11 +60,11 @@ def targets_in(payload: bytes) -> list[Target]:
         ) from None
     if not isinstance(document, dict) or "labels" in document:
         document = {"alerts": document if isinstance(document, list) else [document]}
-    alerts = [each for each in branches(document, "alerts") or branches(document, "data") if "labels" in each]
+    alerts = [alert for alert in branches(document, "alerts") or branches(document, "data") if "labels" in alert]
     if not alerts:
         raise TargetError("stdin holds no alerts. `why -` reads an Alertmanager webhook; `analyze -` reads evidence.")
-    firing = [each for each in alerts if each.get("status") != "resolved"]
-    found = [target for each in firing or alerts if (target := _target(branch(each, "labels")))]
+    firing = [alert for alert in alerts if alert.get("status") != "resolved"]
+    found = [target for alert in firing or alerts if (target := _target(branch(alert, "labels")))]
     if not found:
         raise TargetError(f"No alert has a label that names a target: pod, {', '.join(_WORKLOAD_LABELS)} or node.")
     return list(dict.fromkeys(found))

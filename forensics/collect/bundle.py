@@ -10,8 +10,8 @@ from typing import IO
 from forensics.collect.gaps import Gap, worded
 from parsers.files.bundles import COLLECTED_VERSION
 from parsers.files.listing import Input
-from parsers.frames.tables import Frames
 from parsers.read import read_source
+from parsers.records.sources import Records
 from reports.document import to_json
 
 _TOP = "evidence"
@@ -31,7 +31,7 @@ class Bundle:
         self.names: set[str] = set()
         self.additions = 0
         self.gaps: list[Gap] = []
-        self.machine: dict[str, object] = {}  # What `collect --local` knows of its node.
+        self.local_facts: dict[str, object] = {}  # What `collect --local` knows of its node.
 
     def _path(self, name: str) -> Path:
         return Path(self._folder, _TOP, name)
@@ -52,18 +52,18 @@ class Bundle:
             "kube_inquest_bundle": COLLECTED_VERSION,
             "collected_at": datetime.now(UTC).isoformat(timespec="seconds"),
             "since": self.since.isoformat(timespec="seconds"),
-            **self.machine,
+            **self.local_facts,
             "not_collected": [{"missing": line} for line in worded(self.gaps)],
         }
         self._path(_RECORD).write_bytes(to_json(record))
         return [_RECORD, *sorted(self.names)]
 
-    def frames(self) -> Frames:
+    def records(self) -> Records:
         """Read the files as `analyze` reads the archive."""
-        frames = Frames()
+        records = Records()
         for name in self._members():
-            frames.extend(read_source(Input(f"{_TOP}/{name}", self._path(name).stat().st_size, folder=self._folder)))
-        return frames
+            records.extend(read_source(Input(f"{_TOP}/{name}", self._path(name).stat().st_size, folder=self._folder)))
+        return records
 
     def write(self, file: IO[bytes]) -> None:
         with tarfile.open(fileobj=file, mode="w:gz", compresslevel=4) as archive:

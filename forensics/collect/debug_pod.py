@@ -26,7 +26,10 @@ _WILL_NOT_START = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "Crea
 
 
 def manifest(name: str, node: str, image: str) -> Tree:
-    """The pod only waits. Logs leave through `exec`, since a pod's own output would reach the cluster's log store."""
+    """Return the debug pod.
+
+    The pod only waits. Logs leave through `exec`, since a pod's own output would reach the cluster's log store.
+    """
     container = {
         "name": "reader",
         "image": image,
@@ -64,8 +67,8 @@ def _handling(handler: Callable[..., object] | signal.Handlers) -> Iterator[None
     try:
         yield
     finally:
-        for number, each in earlier.items():
-            signal.signal(number, each)
+        for number, earlier_handler in earlier.items():
+            signal.signal(number, earlier_handler)
 
 
 class DebugPod:
@@ -118,8 +121,8 @@ class DebugPod:
             status = branch(pods[0], "status") if pods else {"phase": "Failed", "reason": "it was deleted"}
             if status.get("phase") == "Running":
                 return
-            states = [branch(branch(each, "state"), "waiting") for each in branches(status, "containerStatuses")]
-            stuck = next((text(each, "reason") for each in states if each.get("reason") in _WILL_NOT_START), None)
+            states = [branch(branch(shown, "state"), "waiting") for shown in branches(status, "containerStatuses")]
+            stuck = next((text(state, "reason") for state in states if state.get("reason") in _WILL_NOT_START), None)
             if stuck or status.get("phase") in ("Failed", "Succeeded"):
                 raise RefusedError(f"the pod did not start: {stuck or text(status, 'reason') or 'its shell ended'}")
             time.sleep(_POLL_S)

@@ -11,7 +11,7 @@ from forensics.collect.plan import Plan
 def commands(plan: Plan, kubectl: Kubectl) -> Iterator[str]:
     """Yield what `collect` would run. Words in capitals stand for what earlier answers name."""
     resources = (NODES, PODS, EVENTS, *WORKLOADS, CONTROLLER_REVISIONS, *([SERVICES] if plan.finds_prometheus else []))
-    paths = [Listing(each).path() for each in resources]
+    paths = [Listing(resource).path() for resource in resources]
     of_kubelet = (
         "configz",
         "stats/summary",

@@ -18,8 +18,8 @@ from forensics.collect.running import Refusal
 from forensics.collect.targets import NAME, Target, resource_called
 from forensics.evidence.clocks import Hints
 from forensics.narration.live import Checked
-from parsers.frames.samples import Series
 from parsers.kubectl.tree import branch, text
+from parsers.records.samples import Series
 from reports.causes import CAUSES, Basis, Cause, FindingKind
 from reports.document import Finding, Report
 from reports.spelling import count, listed
@@ -82,21 +82,21 @@ class Fetch:
         """Return the targets that do not exist, and that nothing tells of."""
         findings = self._report.findings if self._report else []
         return [
-            each.target
-            for each in self.found
-            if each.exists is False
-            and not (each.pods or each.nodes or any(map(each.concerns, findings)))
-            and not any(each.is_told_of(series) for series in self._series)
+            found.target
+            for found in self.found
+            if found.exists is False
+            and not (found.pods or found.nodes or any(map(found.concerns, findings)))
+            and not any(found.is_shown_by(series) for series in self._series)
         ]
 
     def checked(self) -> Checked:
         plan, lacking = self._plan, {gap.part for gap in self._bundle.gaps}
         whole = [f"namespace {plan.namespace}" if plan.namespace else "the cluster"]
-        unowned = {each.node for each in self._findings() if each.node and not each.pod and each.pod_uid}
+        unowned = {finding.node for finding in self._findings() if finding.node and not finding.pod and finding.pod_uid}
         return Checked(
             scope=[
-                f"{each.target}" + (f" in {each.target.namespace}" if each.target.namespace else "")
-                for each in self.found
+                f"{found.target}" + (f" in {found.target.namespace}" if found.target.namespace else "")
+                for found in self.found
             ]
             or whole,
             pods=None if "pods.json" in lacking and not self._own_pods else self._own_pods,
@@ -109,9 +109,9 @@ class Fetch:
 
     def _scope(self) -> None:
         if self._plan.targets:
-            self.found = self._together([partial(self._objects.target, each) for each in self._plan.targets])
-            self._hosts = tuple(dict.fromkeys(node for each in self.found for node in each.nodes))
-            self._crowded = {each.target.name for each in self.found if each.target.resource is NODES}
+            self.found = self._together([partial(self._objects.target, target) for target in self._plan.targets])
+            self._hosts = tuple(dict.fromkeys(node for found in self.found for node in found.nodes))
+            self._crowded = {found.target.name for found in self.found if found.target.resource is NODES}
         else:
             self._hosts = self._objects.everything(self._plan.namespace)
         self._own_pods = self._objects.pod_count
@@ -119,7 +119,7 @@ class Fetch:
 
     def _stop_if_nothing_came(self) -> None:
         if refusals := self._objects.refusals:
-            if all(each.kind is not Refusal.FORBIDDEN for each in refusals):  # No kubectl, no server or no login.
+            if all(refusal.kind is not Refusal.FORBIDDEN for refusal in refusals):  # No kubectl, no server or no login.
                 raise NothingCollectedError(f"Nothing could be collected: {sentence(str(refusals[0]))}")
             if not self._plan.nodes and not self._store:
                 raise NothingCollectedError("\n  ".join(["Nothing could be collected.", *worded(self._bundle.gaps)]))
@@ -128,40 +128,44 @@ class Fetch:
         """Analyse what has come so far."""
         self._objects.write()
         if self._reviewed != self._bundle.additions:
-            frames = self._bundle.frames()
-            self._series = frames.series
+            records = self._bundle.records()
+            self._series = records.series
             with suppress(NothingRecognisedError):
-                self._report = analyse(frames, Hints()).report
+                self._report = analyse(records, Hints()).report
             self._reviewed = self._bundle.additions
 
     def _findings(self) -> list[Finding]:
         """Return the findings that may lie in the time asked for."""
         since, until = self._plan.since, self._plan.until
         return [
-            each
-            for each in (self._report.findings if self._report else ())
-            if not (since and each.time_latest and datetime.fromisoformat(each.time_latest) < since)
-            and not (until and each.time_earliest and datetime.fromisoformat(each.time_earliest) > until)
+            finding
+            for finding in (self._report.findings if self._report else ())
+            if not (since and finding.time_latest and datetime.fromisoformat(finding.time_latest) < since)
+            and not (until and finding.time_earliest and datetime.fromisoformat(finding.time_earliest) > until)
         ]
 
     def is_own(self, finding: Finding) -> bool:
         if self.found:
-            return any(each.concerns(finding) for each in self.found)
+            return any(found.concerns(finding) for found in self.found)
         return self._plan.namespace in (None, finding.namespace)
 
     def _troubles(self) -> dict[str, list[Finding]]:
         """Return what befell the scope, or ran short beside it, by node. Its own and the latest come first."""
         relevant = [
-            each for each in self._findings() if self.is_own(each) or (each.node in self._hosts and _is_shortage(each))
+            finding
+            for finding in self._findings()
+            if self.is_own(finding) or (finding.node in self._hosts and _is_shortage(finding))
         ]
         by_node = defaultdict(list)
-        for each in sorted(relevant, key=lambda each: (self.is_own(each), each.time_latest or ""), reverse=True):
-            if each.node:
-                by_node[each.node].append(each)
+        for finding in sorted(
+            relevant, key=lambda finding: (self.is_own(finding), finding.time_latest or ""), reverse=True
+        ):
+            if finding.node:
+                by_node[finding.node].append(finding)
         return by_node
 
     def _named_nodes(self) -> list[str]:
-        return [each.target.name for each in self.found if each.target.resource is NODES and each.nodes]
+        return [found.target.name for found in self.found if found.target.resource is NODES and found.nodes]
 
     def _worth_asking(self) -> list[str]:
         """Return the nodes that bear on the scope and are not gone, those that bear most first."""
@@ -169,7 +173,7 @@ class Fetch:
             self._objects.describe_nodes(self._plan.nodes)
             return list(self._plan.nodes)
         troubles = self._troubles()
-        is_located = any(self.is_own(each) for on_node in troubles.values() for each in on_node)
+        is_located = any(self.is_own(finding) for on_node in troubles.values() for finding in on_node)
         wanted = list(dict.fromkeys([*self._named_nodes(), *troubles, *(() if is_located else self._hosts)]))
         self._objects.describe_nodes(wanted)
         return [node for node in wanted if not self._objects.is_gone(node)]
@@ -198,13 +202,13 @@ class Fetch:
         self._together([partial(ask, node) for node in nodes], _NODES_AT_ONCE)
 
     def _is_unsettled(self, findings: list[Finding]) -> bool:
-        return any(each.basis is Basis.UNDETERMINED and self.is_own(each) for each in findings)
+        return any(finding.basis is Basis.UNDETERMINED and self.is_own(finding) for finding in findings)
 
     def _debug_pods(self) -> None:
         self._review()
         troubles = self._troubles()
         for node, has_kernel in sorted(self._has_kernel.items()):
-            kills = [each for each in troubles.get(node, []) if each.kind is FindingKind.OOM_KILL]
+            kills = [finding for finding in troubles.get(node, []) if finding.kind is FindingKind.OOM_KILL]
             if (not has_kernel or self._is_unsettled(kills)) and not self._objects.is_gone(node):
                 pod = DebugPod(self._kubectl, self._plan, node, self._say)
                 if pod.fetch(self._span(node, troubles), self._bundle):
@@ -221,15 +225,15 @@ class Fetch:
 
     def _culprits(self) -> None:
         """A fix is applied to the culprit's workload, and may be to roll it back."""
-        own = {each.id for on_node in self._troubles().values() for each in on_node}
+        own = {finding.id for on_node in self._troubles().values() for finding in on_node}
         wanted: dict[Target, None] = {}
         for problem in self._report.problems if self._report else ():
             kind, _, name = (problem.culprit.name or "").partition("/")
             is_placed = problem.culprit.type == "workload" and problem.culprit.namespace and NAME.fullmatch(name)
             if is_placed and (resource := resource_called(kind)) in WORKLOADS and own.intersection(problem.findings):
                 wanted[Target(resource, name, problem.culprit.namespace)] = None
-        lacking = [each for each in wanted if not self._objects.has(each)]
-        self._together([partial(self._objects.workload, each) for each in lacking[:_MOST_CULPRITS]])
+        lacking = [target for target in wanted if not self._objects.has(target)]
+        self._together([partial(self._objects.workload, target) for target in lacking[:_MOST_CULPRITS]])
 
     def _find_store(self) -> None:
         if self._plan.finds_prometheus and not self._store:
@@ -239,7 +243,7 @@ class Fetch:
         if store := self._store:
             self._review()
             self._say(f"Reading history from {store.name}.")
-            findings = [each for on_node in self._troubles().values() for each in on_node]
+            findings = [finding for on_node in self._troubles().values() for finding in on_node]
             if history.fetch(store, self._plan, self.found, findings, self._bundle):
                 self.history = store.name
 

@@ -32,7 +32,7 @@ def _place(gap: Gap) -> str:
 
 
 def _refused_alike(gaps: list[Gap], permissions: list[Permission]) -> str:
-    first, resources = permissions[0], ", ".join(sorted({each.resource for each in permissions}))
+    first, resources = permissions[0], ", ".join(sorted({permission.resource for permission in permissions}))
     nodes = {gap.node for gap in gaps}
     place = _place(gaps[0]._replace(node="*") if len(nodes) > 1 else gaps[0])
     rule = f"{{apiGroups: [{first.group or repr('')}], resources: [{resources}], verbs: [{first.verb}]}}"

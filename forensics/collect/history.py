@@ -41,16 +41,16 @@ def _scope(plan: Plan, found: list[Found], findings: list[Finding]) -> prometheu
     """Cover the time asked for, in which the server may know of more kills, and what led to those that are known."""
     start_s, end_s = int(plan.start.timestamp()), int(min(plan.until or plan.now, plan.now).timestamp())
     known = scope_of(findings, end_s) or prometheus.Scope(start_s, end_s)
-    nodes = [each for each in found if each.target.resource is NODES]
-    others = [each.target for each in found if each not in nodes]
-    namespaces = {each.namespace for each in others} if found else {plan.namespace}
+    nodes = [other for other in found if other.target.resource is NODES]
+    others = [other.target for other in found if other not in nodes]
+    namespaces = {target.namespace for target in others} if found else {plan.namespace}
     return prometheus.Scope(
         start_s if plan.asks_every_node else min(start_s, known.start_s),
         end_s,
         namespaces=() if nodes else tuple(sorted(filter(None, namespaces))),
-        pods=(*(each.name for each in others), *(pod for each in nodes for pod in sorted(each.pods))),
+        pods=(*(target.name for target in others), *(pod for node in nodes for pod in sorted(node.pods))),
         pod_uids=known.pod_uids if found else (),
-        nodes=tuple(dict.fromkeys([*(each.target.name for each in nodes), *known.nodes])),
+        nodes=tuple(dict.fromkeys([*(node.target.name for node in nodes), *known.nodes])),
     )
 
 
@@ -58,7 +58,7 @@ def fetch(store: Store, plan: Plan, found: list[Found], findings: list[Finding],
     """Return whether the store gave any series."""
     metrics, has_series = strip.Metrics(), False
     for answer in prometheus.fetch(store.ask, _scope(plan, found, findings)):
-        if isinstance(answer, prometheus.Gap):
+        if isinstance(answer, prometheus.MetricsGap):
             bundle.gaps.append(Gap(_FOLDER, f"{store.name} {answer.what}", ""))
         else:
             has_series |= bundle.add(f"{_FOLDER}{answer.name}", metrics.kept(answer.body))

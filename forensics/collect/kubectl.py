@@ -16,7 +16,7 @@ _LOGINS = 4
 _POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 
 
-class Resource(NamedTuple):
+class ApiResource(NamedTuple):
     kind: str
     group: str = ""
     short: str | None = None
@@ -31,25 +31,25 @@ class Resource(NamedTuple):
 
 
 # Everything that is ever listed. Secrets and ConfigMaps are not among them.
-NODES = Resource("Node", short="no")
-PODS = Resource("Pod", short="po")
-EVENTS = Resource("Event")
-NAMESPACES = Resource("Namespace")
-SERVICES = Resource("Service")
-DEPLOYMENTS = Resource("Deployment", "apps", "deploy")
-STATEFUL_SETS = Resource("StatefulSet", "apps", "sts")
-DAEMON_SETS = Resource("DaemonSet", "apps", "ds")
-REPLICA_SETS = Resource("ReplicaSet", "apps", "rs")
-CONTROLLER_REVISIONS = Resource("ControllerRevision", "apps")
-JOBS = Resource("Job", "batch")
-CRON_JOBS = Resource("CronJob", "batch", "cj")
+NODES = ApiResource("Node", short="no")
+PODS = ApiResource("Pod", short="po")
+EVENTS = ApiResource("Event")
+NAMESPACES = ApiResource("Namespace")
+SERVICES = ApiResource("Service")
+DEPLOYMENTS = ApiResource("Deployment", "apps", "deploy")
+STATEFUL_SETS = ApiResource("StatefulSet", "apps", "sts")
+DAEMON_SETS = ApiResource("DaemonSet", "apps", "ds")
+REPLICA_SETS = ApiResource("ReplicaSet", "apps", "rs")
+CONTROLLER_REVISIONS = ApiResource("ControllerRevision", "apps")
+JOBS = ApiResource("Job", "batch")
+CRON_JOBS = ApiResource("CronJob", "batch", "cj")
 WORKLOADS = (DEPLOYMENTS, STATEFUL_SETS, DAEMON_SETS, REPLICA_SETS, JOBS, CRON_JOBS)
 
 
 class Listing(NamedTuple):
     """A request for objects. Without a namespace it covers the cluster."""
 
-    resource: Resource
+    resource: ApiResource
     namespace: str | None = None
     labels: str | None = None
     fields: str | None = None

@@ -13,7 +13,7 @@ from forensics.collect.log_files import LogFiles, names_in
 from forensics.collect.log_queries import UnitLog, newest_path
 from forensics.collect.plan import Plan, Span
 from forensics.collect.running import Refusal, RefusedError
-from parsers.frames.common import Channel
+from parsers.records.common import Channel
 
 _LATER_ANSWER_S = 45.0  # A log query may take 30.
 KUBELET_UNITS = ("kubelet", "k3s", "k3s-agent")
@@ -142,7 +142,10 @@ class Kubelet:
         return self._add(name, strip.node_lines(lines, only))
 
     def _kernel(self, files: LogFiles, span: Span) -> bool:
-        """A query selects units, so it cannot give the kernel's lines."""
+        """Return whether the kernel's lines were fetched from a file.
+
+        A query selects units, so it cannot give the kernel's lines.
+        """
         names = files.listed()
         if log := next((name for name in KERNEL_FILES if name in names), None):
             self._add(_KERNEL, strip.node_lines(files.text_lines(log, names)))

@@ -114,7 +114,7 @@ def fetch(span: Span, bundle: Bundle) -> None:
             booted = re.search(r"btime (\d+)", file.read())
     except OSError:
         booted = None
-    bundle.machine = {
+    bundle.local_facts = {
         "local_node": socket.gethostname(),
         "booted": int(booted[1]) if booted else None,
         # klog's stamps have none.

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from typing import IO
 
-from forensics.collect.log_queries import FURTHEST_WEST, LOST, face
+from forensics.collect.log_queries import FURTHEST_WEST, LOST, wall
 from forensics.collect.plan import Span
 from forensics.collect.running import Refusal, RefusedError
 from parsers.files import streams
@@ -158,7 +158,7 @@ class LogFiles:
 
     def _begins_before_span(self, file: IO[bytes]) -> bool:
         stamp = unwrap(_unpacked(file).read(200).decode(errors="replace"), 0).stamp
-        if not stamp or not (written := face(stamp, self._now)):
+        if not stamp or not (written := wall(stamp, self._now)):
             return False
         return (
             written - (FURTHEST_WEST if stamp.offset_s is None else timedelta(seconds=stamp.offset_s))

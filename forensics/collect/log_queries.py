@@ -11,8 +11,8 @@ from itertools import groupby
 from typing import IO
 from urllib.parse import urlencode
 
-from parsers.frames.common import Stamp
 from parsers.logs.envelopes import unwrap
+from parsers.records.common import Stamp
 from parsers.values import stamps
 
 LOST = b"...\n"
@@ -27,11 +27,11 @@ _SUMMER_TIME = timedelta(hours=1)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
-def face(stamp: Stamp | None, near: datetime) -> datetime | None:
-    """Return a clock's face as if it were UTC. Without a year, it is the last such time by two days after `near`."""
-    if not stamp or stamp.face_us is None:
+def wall(stamp: Stamp | None, near: datetime) -> datetime | None:
+    """Return a wall-clock time as if it were UTC. Without a year, it is the last such time by two days after `near`."""
+    if not stamp or stamp.wall_us is None:
         return None
-    written = _EPOCH + timedelta(microseconds=stamp.face_us)
+    written = _EPOCH + timedelta(microseconds=stamp.wall_us)
     if stamp.has_year:
         return written
     for year in range(near.year + 1, near.year - 8, -1):
@@ -58,9 +58,9 @@ class UnitLog:
         self._reached = _EPOCH
         for line in newest.decode(errors="replace").splitlines():
             entry = unwrap(line, 0)
-            if logged := face(entry.stamp, now):
+            if logged := wall(entry.stamp, now):
                 self.end = logged
-                if local := face(entry.inner, logged):  # A daemon's own stamp is in the node's zone.
+                if local := wall(entry.inner, logged):  # A daemon's own stamp is in the node's zone.
                     self._zone = round((local - logged) / _ZONE_STEP) * _ZONE_STEP
 
     def lines(self, since: datetime) -> Iterator[bytes]:
@@ -85,7 +85,7 @@ class UnitLog:
         with self._get(path) as answer:
             for key, lines in groupby(answer, key=lambda line: line[:_STAMP_BYTES]):
                 is_stamped = len(key) == _STAMP_BYTES and key[-7:-6] == b"."
-                if is_stamped and (logged := face(stamps.stamp(key.decode(errors="replace")), self._now)):
+                if is_stamped and (logged := wall(stamps.stamp(key.decode(errors="replace")), self._now)):
                     if must_overlap and logged > self._reached:
                         return False
                     must_overlap = False

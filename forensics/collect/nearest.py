@@ -30,25 +30,25 @@ def _targets(kubectl: Kubectl, listing: Listing, patience_s: float = 30) -> list
         listed = kubectl.items(listing, patience_s)
     except RefusedError:
         return []
-    return [Target(listing.resource, name_of(each), namespace_of(each) or None) for each in listed]
+    return [Target(listing.resource, name_of(item), namespace_of(item) or None) for item in listed]
 
 
 def not_found(kubectl: Kubectl, target: Target) -> str:
     """Say that a target does not exist, with the nearest names and where it does exist."""
     is_node = target.resource is NODES
     resources = (NODES,) if is_node else tuple(dict.fromkeys((target.resource, *_USUAL)))
-    here = [Listing(each, target.namespace) for each in resources]
-    elsewhere = [Listing(each, fields=f"metadata.name={target.name}") for each in {*resources, NODES}]
-    answers = kubectl.runner.side_by_side([partial(_targets, kubectl, each) for each in (*here, *elsewhere)])
-    near = [each for answer in answers[: len(here)] for each in answer]
-    same = sorted(each for answer in answers[len(here) :] for each in answer if each.namespace != target.namespace)
+    here = [Listing(resource, target.namespace) for resource in resources]
+    elsewhere = [Listing(resource, fields=f"metadata.name={target.name}") for resource in {*resources, NODES}]
+    answers = kubectl.runner.side_by_side([partial(_targets, kubectl, listing) for listing in (*here, *elsewhere)])
+    near = [target for answer in answers[: len(here)] for target in answer]
+    same = sorted(other for answer in answers[len(here) :] for other in answer if other.namespace != target.namespace)
 
-    names = list(dict.fromkeys(each.name for each in near))
+    names = list(dict.fromkeys(target.name for target in near))
     close = [*get_close_matches(target.name, names, _SHOWN), *(name for name in names if name.startswith(target.name))]
-    nearest = [str(each) for name in dict.fromkeys(close) for each in near if each.name == name][:_SHOWN]
+    nearest = [str(target) for name in dict.fromkeys(close) for target in near if target.name == name][:_SHOWN]
     said = [f"There is no {target}{'' if is_node else f' in namespace {target.namespace}'}, and no trace of one."]
     if same:
-        typed = (f"`{each} -n {each.namespace}`" if each.namespace else f"`{each}`" for each in same[:_SHOWN])
+        typed = (f"`{target} -n {target.namespace}`" if target.namespace else f"`{target}`" for target in same[:_SHOWN])
         said.append(f"That name exists elsewhere: {', '.join(typed)}.")
     if nearest:
         said.append(f"The nearest: {', '.join(nearest)}.")
@@ -61,7 +61,7 @@ def not_found(kubectl: Kubectl, target: Target) -> str:
 
 
 def empty_namespace(kubectl: Kubectl, namespace: str) -> str:
-    names = [each.name for each in _targets(kubectl, Listing(NAMESPACES))]
+    names = [target.name for target in _targets(kubectl, Listing(NAMESPACES))]
     if names and namespace not in names:
         nearest = ", ".join(get_close_matches(namespace, names, _SHOWN, cutoff=0.4))
         return f"There is no namespace {namespace}." + (f" The nearest: {nearest}." if nearest else "")
@@ -74,6 +74,6 @@ def completions(kubectl: Kubectl, namespace: str | None, typed: str) -> list[str
     if not (resource := resource_called(kind) if slash else PODS):
         return []
     listing = Listing(resource, None if resource is NODES else namespace or kubectl.namespace())
-    names = [f"{kind}{slash}{each.name}" for each in _targets(kubectl, listing, _COMPLETION_S)]
+    names = [f"{kind}{slash}{target.name}" for target in _targets(kubectl, listing, _COMPLETION_S)]
     kinds = [] if slash else [f"{prefix}/" for prefix in PREFIXES.values()]
     return [word for word in (*kinds, *names) if word.startswith(f"{kind}{slash}{start}")]

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from functools import partial
 from typing import NamedTuple
 
+from forensics.assemble.selection import Subject
 from forensics.collect import strip
 from forensics.collect.bundle import Bundle
 from forensics.collect.gaps import Gap, Permission
@@ -21,18 +22,17 @@ from forensics.collect.kubectl import (
     REPLICA_SETS,
     STATEFUL_SETS,
     WORKLOADS,
+    ApiResource,
     Kubectl,
     Listing,
-    Resource,
     name_of,
     namespace_of,
 )
 from forensics.collect.running import Refusal, RefusedError
 from forensics.collect.targets import Target, resource_called
-from forensics.report.selection import Subject
-from parsers.frames.samples import Series
 from parsers.kubectl.tree import Tree, branch, branches, text
 from parsers.patterns import regex
+from parsers.records.samples import Series
 from reports.document import Finding, Report
 
 _REVISIONS = {DEPLOYMENTS: REPLICA_SETS, STATEFUL_SETS: CONTROLLER_REVISIONS, DAEMON_SETS: CONTROLLER_REVISIONS}
@@ -61,9 +61,9 @@ class Found(NamedTuple):
         is_unowned = finding.workload is None or target.resource in (PODS, JOBS, REPLICA_SETS)
         return is_unowned and target.names_pod(finding.namespace, finding.pod)
 
-    def is_told_of(self, series: Series) -> bool:
+    def is_shown_by(self, series: Series) -> bool:
         if self.target.resource is NODES:
-            return series.host == self.target.name
+            return series.node == self.target.name
         return self.target.names_pod(series.namespace, series.pod)
 
     def subject(self, report: Report) -> Subject:
@@ -72,11 +72,11 @@ class Found(NamedTuple):
             return Subject(node=target.name)
         if target.resource is PODS:
             return Subject(target.namespace, pods=frozenset([target.name]))
-        named = {each.pod for each in report.findings if each.pod and self.concerns(each)}
+        named = {finding.pod for finding in report.findings if finding.pod and self.concerns(finding)}
         return Subject(target.namespace, target.workload, self.pods | named)
 
 
-def _file(resource: Resource) -> str:
+def _file(resource: ApiResource) -> str:
     return f"{resource.plural}.json" if not resource.group else "workloads.json"
 
 
@@ -85,13 +85,15 @@ def _selector(workload: Tree) -> str:
     selector = branch(branch(workload, "spec"), "selector")
     terms = [f"{key}={value}" for key, value in branch(selector, "matchLabels").items()]
     forms = {"In": "{} in ({})", "NotIn": "{} notin ({})", "Exists": "{}", "DoesNotExist": "!{}"}
-    for each in branches(selector, "matchExpressions"):
-        terms.append(forms[each["operator"]].format(each["key"], ",".join(each.get("values") or ())))
+    for term in branches(selector, "matchExpressions"):
+        terms.append(forms[term["operator"]].format(term["key"], ",".join(term.get("values") or ())))
     return ",".join(terms)
 
 
 def _owners(tree: Tree) -> set[str]:
-    return {f"{each.get('kind')}/{each.get('name')}" for each in branches(branch(tree, "metadata"), "ownerReferences")}
+    return {
+        f"{owner.get('kind')}/{owner.get('name')}" for owner in branches(branch(tree, "metadata"), "ownerReferences")
+    }
 
 
 def _workload_of(pod: Tree) -> Target | None:
@@ -137,7 +139,7 @@ class Objects:
     @property
     def refusals(self) -> list[RefusedError] | None:
         """Return every refusal, if nothing else has come."""
-        refused = [each for each in self._answers.values() if isinstance(each, RefusedError)]
+        refused = [refusal for refusal in self._answers.values() if isinstance(refusal, RefusedError)]
         return refused if len(refused) == len(self._answers) else None
 
     @property
@@ -168,13 +170,13 @@ class Objects:
         return found
 
     def _all(self, *listings: Listing) -> list[list[Tree] | None]:
-        return self._together([partial(self._listed, each) for each in listings])
+        return self._together([partial(self._listed, listing) for listing in listings])
 
-    def _keep(self, resource: Resource, trees: Iterable[Tree] | None) -> list[Tree]:
+    def _keep(self, resource: ApiResource, trees: Iterable[Tree] | None) -> list[Tree]:
         if trees is None:
             return []
         trees = list(trees)
-        self._kept[_file(resource)].update(((resource.kind, namespace_of(each), name_of(each)), each) for each in trees)
+        self._kept[_file(resource)].update(((resource.kind, namespace_of(tree), name_of(tree)), tree) for tree in trees)
         return trees
 
     def write(self) -> None:
@@ -187,12 +189,12 @@ class Objects:
         """Fetch a namespace or the cluster, and return the nodes that its pods ran on."""
         resources = (PODS, EVENTS, *WORKLOADS, CONTROLLER_REVISIONS)
         answers = self._all(
-            *(Listing(each, namespace) for each in resources), _NODE_EVENTS if namespace else Listing(NODES)
+            *(Listing(resource, namespace) for resource in resources), _NODE_EVENTS if namespace else Listing(NODES)
         )
         pods, events, *_ = [self._keep(*pair) for pair in zip(resources, answers, strict=False)]
         if namespace:
             return _nodes_of([*pods, *events])
-        self.nodes.update((name_of(each), each) for each in self._keep(NODES, answers[-1]))
+        self.nodes.update((name_of(node_object), node_object) for node_object in self._keep(NODES, answers[-1]))
         return tuple(self.nodes) or _nodes_of(pods)
 
     def target(self, target: Target) -> Found:
@@ -206,7 +208,7 @@ class Objects:
             partial(self._answer, _NODE_EVENTS),
         )
         listed = self._listed(listing)
-        events = self._keep(EVENTS, listed and [each for each in listed if self._is_about(each, found)])
+        events = self._keep(EVENTS, listed and [event for event in listed if self._is_about(event, found)])
         gone = {name for kind, _, name in map(_about, events) if kind == "Pod" and name}
         return found._replace(pods=found.pods | gone, nodes=tuple(sorted({*found.nodes, *_nodes_of(events)})))
 
@@ -236,8 +238,10 @@ class Objects:
         )
         owners = {target.workload}
         if between:
-            own = self._keep(between, (each for each in revisions[0] or () if target.workload in _owners(each)))
-            owners |= {f"{between.kind}/{name_of(each)}" for each in own}
+            own = self._keep(
+                between, (revision for revision in revisions[0] or () if target.workload in _owners(revision))
+            )
+            owners |= {f"{between.kind}/{name_of(item)}" for item in own}
 
         def is_own(pod: Tree) -> bool:
             if owners & _owners(pod):
@@ -253,7 +257,7 @@ class Objects:
         self.describe_nodes([target.name])
         if self.is_gone(target.name):
             # An alert may give an address, and a log the short form of a name.
-            same = [each for each in self._listed(Listing(NODES)) or () if target.name in _other_names(each)]
+            same = [node for node in self._listed(Listing(NODES)) or () if target.name in _other_names(node)]
             if len(same) == 1:
                 del self.nodes[target.name]
                 return self._node(target._replace(name=name_of(same[0])))
@@ -268,7 +272,7 @@ class Objects:
         listings = [Listing(NODES, fields=f"metadata.name={name}" if is_few else None) for name in wanted]
         for name, listed in zip(wanted, self._all(*listings), strict=True):
             if listed is not None:
-                same = self._keep(NODES, (each for each in listed if name_of(each) == name))
+                same = self._keep(NODES, (item for item in listed if name_of(item) == name))
                 self.nodes[name] = same[0] if same else None
 
     def has(self, workload: Target) -> bool:
@@ -285,19 +289,21 @@ class Objects:
         wanted = {("Node", name) for name in names}
         listing = Listing(EVENTS) if Listing(EVENTS) in self._answers else _NODE_EVENTS
         listed = self._listed(listing) if wanted else None
-        return self._keep(EVENTS, listed and [each for each in listed if _about(each)[::2] in wanted])
+        return self._keep(EVENTS, listed and [event for event in listed if _about(event)[::2] in wanted])
 
     def neighbours(self, nodes: list[str]) -> frozenset[str]:
         """Fetch every pod on these nodes with its events, and return the names of all that ran there."""
         if not nodes:
             return frozenset()
-        events, *listed = self._all(Listing(EVENTS), *(Listing(PODS, fields=f"spec.nodeName={each}") for each in nodes))
-        ran = {("Pod", namespace_of(pod), name_of(pod)) for each in listed for pod in self._keep(PODS, each)}
-        there = {_about(each) for each in events or () if _node_of(each) in nodes and _about(each)[0] == "Pod"} | ran
-        self._keep(EVENTS, events and [each for each in events if _about(each) in there])
+        events, *listed = self._all(Listing(EVENTS), *(Listing(PODS, fields=f"spec.nodeName={node}") for node in nodes))
+        ran = {("Pod", namespace_of(pod), name_of(pod)) for answer in listed for pod in self._keep(PODS, answer)}
+        there = {
+            _about(event) for event in events or () if _node_of(event) in nodes and _about(event)[0] == "Pod"
+        } | ran
+        self._keep(EVENTS, events and [event for event in events if _about(event) in there])
         return frozenset(name for _, _, name in there if name)
 
 
 def _other_names(node: Tree) -> set[str | None]:
-    addresses = (text(each, "address") for each in branches(branch(node, "status"), "addresses"))
+    addresses = (text(entry, "address") for entry in branches(branch(node, "status"), "addresses"))
     return {name_of(node).partition(".")[0], *addresses}

@@ -16,8 +16,8 @@ from urllib.parse import urlencode
 
 import msgspec
 
-from parsers.frames.samples import Metric
 from parsers.patterns import regex
+from parsers.records.samples import Metric
 from parsers.values.workloads import RANDOM
 
 # Takes a path with its query, such as `/api/v1/query?query=up`, and returns the answer's body or raises AskError.
@@ -46,9 +46,9 @@ _SAYS_SOMETHING = regex(rb'"metric"|"warnings"|"isPartial"\s*:\s*true')
 _PLAIN_NAME = regex(r"[\w.-]+", re.ASCII)
 
 _OF_CGROUPS = (Metric.WORKING_SET, Metric.RSS, Metric.CGROUP_STARTED)
-_OF_PODS = tuple(each for each in Metric if each.startswith("kube_pod_"))
+_OF_PODS = tuple(metric for metric in Metric if metric.startswith("kube_pod_"))
 _OF_INIT_CONTAINERS = tuple(
-    each.replace("_container_", "_init_container_") for each in _OF_PODS if "_container_" in each
+    metric.replace("_container_", "_init_container_") for metric in _OF_PODS if "_container_" in metric
 )
 _OF_OWNERS = (Metric.REPLICA_SET_OWNER,)
 _OF_NODES = (Metric.NODE_INFO, Metric.NODE_CAPACITY, Metric.NODE_ALLOCATABLE, Metric.NODE_CONDITION)
@@ -85,11 +85,11 @@ class Answer(NamedTuple):
     body: bytes
 
 
-class Gap(NamedTuple):
+class MetricsGap(NamedTuple):
     what: str  # Completes a sentence that starts with the server's name.
 
 
-class _Wanted(NamedTuple):
+class _Selection(NamedTuple):
     name: str
     selector: str
     steps: _Steps
@@ -165,26 +165,29 @@ class _Fetcher:
         placed = f"max by (namespace, pod, node) ({self._ever(Metric.POD_INFO, *within)})"
         return self._labels(f"({placed} and on (namespace, pod) {pods}) or on (namespace, pod) {pods}")
 
-    def _of_audit(self) -> list[_Wanted]:
+    def _of_audit(self) -> list[_Selection]:
         within = _matcher("namespace", self._scope.namespaces), _replicas("pod", self._scope.pods)
         limits = _selector((Metric.LIMIT, Metric.POD_INFO), _OF_USE, *within)
         return [
-            _Wanted("memory", _selector((Metric.WORKING_SET, Metric.RSS), 'container!=""', *within), _COARSE),
-            _Wanted("limits", limits, _COARSE),
+            _Selection("memory", _selector((Metric.WORKING_SET, Metric.RSS), 'container!=""', *within), _COARSE),
+            _Selection("limits", limits, _COARSE),
         ]
 
-    def _of_pods(self, namespaces: Iterable[str], pods: Sequence[str]) -> list[_Wanted]:
+    def _of_pods(self, namespaces: Iterable[str], pods: Sequence[str]) -> list[_Selection]:
         namespace, pod = _matcher("namespace", namespaces), _replicas("pod", pods)
         states = _selector((*_OF_PODS, *_OF_INIT_CONTAINERS), _OF_USE, namespace, pod)
         memory = _selector((*_OF_CGROUPS, Metric.CGROUP_LIMIT), 'container!=""', namespace, pod)
         return [
-            _Wanted("states", states, _FINE),
-            _Wanted("memory", memory, _FINE),
-            _Wanted("owners", _selector(_OF_OWNERS, namespace, _replicas("replicaset", pods)), _COARSE),
+            _Selection("states", states, _FINE),
+            _Selection("memory", memory, _FINE),
+            _Selection("owners", _selector(_OF_OWNERS, namespace, _replicas("replicaset", pods)), _COARSE),
         ]
 
-    def _of_nodes(self, nodes: Sequence[str]) -> list[_Wanted]:
-        """Installations put a node's name in `node` or in `instance`, and node-exporter's series have neither."""
+    def _of_nodes(self, nodes: Sequence[str]) -> list[_Selection]:
+        """Return the series to ask for about these nodes.
+
+        Installations put a node's name in `node` or in `instance`, and node-exporter's series have neither.
+        """
         if not (node := _matcher("node", nodes)):
             return []
         hosts = _matcher("nodename", (name.partition(".")[0] for name in nodes), "([.].*)?")
@@ -193,12 +196,12 @@ class _Fetcher:
         instance = _matcher("instance", [*nodes, *addresses], "(:[0-9]+)?")
         on_node = (*_OF_KUBELETS, *_OF_NODES, Metric.POD_INFO, Metric.LIMIT, Metric.REQUEST)
         return [
-            _Wanted("nodes", _selector(on_node, _OF_USE, node), _OF_NEIGHBOURS),
-            _Wanted("hosts", _selector(_OF_EXPORTERS, instance), _OF_NEIGHBOURS),
-            _Wanted("kubelets", _selector(_OF_KUBELETS, 'node=""', instance), _OF_NEIGHBOURS),
+            _Selection("nodes", _selector(on_node, _OF_USE, node), _OF_NEIGHBOURS),
+            _Selection("hosts", _selector(_OF_EXPORTERS, instance), _OF_NEIGHBOURS),
+            _Selection("kubelets", _selector(_OF_KUBELETS, 'node=""', instance), _OF_NEIGHBOURS),
         ]
 
-    def wanted(self) -> list[_Wanted]:
+    def wanted(self) -> list[_Selection]:
         scope = self._scope
         if scope.is_audit:
             return self._of_audit()
@@ -207,7 +210,7 @@ class _Fetcher:
         placed: Counter[str] = Counter()
         if scope.pods or not uids:
             evicted = self._pods_with("Evicted", [Metric.POD_REASON])
-            endings = [each for each in (*_OF_PODS, *_OF_INIT_CONTAINERS) if each.endswith("terminated_reason")]
+            endings = [pod for pod in (*_OF_PODS, *_OF_INIT_CONTAINERS) if pod.endswith("terminated_reason")]
             killed = self._pods_with("OOMKilled", endings)
             found += evicted + killed
             placed.update(row["node"] for row in (*evicted, *evicted, *killed) if "node" in row)
@@ -217,10 +220,10 @@ class _Fetcher:
         pods = [*scope.pods, *(row["pod"] for row in found if "pod" in row)]
         namespaces = [*scope.namespaces, *(row["namespace"] for row in found if "namespace" in row)]
         # With nobody killed, the list of pods still shows what was checked.
-        listed = _Wanted("pods", _selector([Metric.POD_INFO], _matcher("namespace", namespaces)), _COARSE)
+        listed = _Selection("pods", _selector([Metric.POD_INFO], _matcher("namespace", namespaces)), _COARSE)
         return (self._of_pods(namespaces, pods) if pods else [listed]) + self._of_nodes(nodes[:MOST_NODES])
 
-    def _page(self, wanted: _Wanted, start_s: int, end_s: int, step_s: int | None) -> Iterator[bytes]:
+    def _page(self, wanted: _Selection, start_s: int, end_s: int, step_s: int | None) -> Iterator[bytes]:
         """Yield the answers for a range, in halves where it is too much for the server."""
         try:
             if step_s:
@@ -234,7 +237,7 @@ class _Fetcher:
             yield from self._page(wanted, middle_s, end_s, step_s)
             yield from self._page(wanted, start_s, middle_s, step_s)
 
-    def ranges(self, wanted: _Wanted) -> list[tuple[int, int, int | None]]:
+    def ranges(self, wanted: _Selection) -> list[tuple[int, int, int | None]]:
         """Return each query's start, end and step. The newest come first, since they matter most."""
         ranges: list[tuple[int, int, int | None]] = []
         end_s = self._scope.end_s
@@ -247,8 +250,8 @@ class _Fetcher:
             end_s = start_s
         return ranges
 
-    def answers(self, wanted: _Wanted, advance: Callable[[], None]) -> list[Answer | Gap]:
-        found: list[Answer | Gap] = []
+    def answers(self, wanted: _Selection, advance: Callable[[], None]) -> list[Answer | MetricsGap]:
+        found: list[Answer | MetricsGap] = []
         try:
             for start_s, end_s, step_s in self.ranges(wanted):
                 for body in self._page(wanted, start_s, end_s, step_s):
@@ -260,12 +263,12 @@ class _Fetcher:
                 advance()
         except AskError as error:
             found.append(
-                Gap(f"{error}, so its {wanted.name} series are incomplete" if error.is_of_query else str(error))
+                MetricsGap(f"{error}, so its {wanted.name} series are incomplete" if error.is_of_query else str(error))
             )
         return found
 
 
-def fetch(ask: Ask, scope: Scope, progress: Progress | None = None) -> Iterator[Answer | Gap]:
+def fetch(ask: Ask, scope: Scope, progress: Progress | None = None) -> Iterator[Answer | MetricsGap]:
     """Yield the answers that hold series as they arrive, and then whatever went wrong. It never raises AskError."""
     fetcher = _Fetcher(ask, scope)
     done, total, has_series = 0, 1, False
@@ -278,16 +281,16 @@ def fetch(ask: Ask, scope: Scope, progress: Progress | None = None) -> Iterator[
 
     try:
         wanted = fetcher.wanted()
-        total = sum(len(fetcher.ranges(each)) for each in wanted)
+        total = sum(len(fetcher.ranges(other)) for other in wanted)
         with ThreadPool(_SIDE_BY_SIDE) as pool:
-            for each in chain.from_iterable(pool.imap(partial(fetcher.answers, advance=advance), wanted)):
-                if isinstance(each, Gap):
-                    fetcher.gaps.append(each.what)
+            for gap in chain.from_iterable(pool.imap(partial(fetcher.answers, advance=advance), wanted)):
+                if isinstance(gap, MetricsGap):
+                    fetcher.gaps.append(gap.what)
                 else:
                     has_series = True
-                    yield each
+                    yield gap
         if not has_series and not fetcher.gaps:
             fetcher.gaps.append("has no cAdvisor or kube-state-metrics series for these pods in this time range")
     except AskError as error:
         fetcher.gaps.append(str(error))
-    yield from map(Gap, dict.fromkeys(fetcher.gaps))
+    yield from map(MetricsGap, dict.fromkeys(fetcher.gaps))

@@ -25,23 +25,27 @@ def scope_of(
     findings: Sequence[Finding], now_s: int, since: str | None = None, until: str | None = None
 ) -> Scope | None:
     """Return the scope of the findings about memory, or None where there is none. Times are ISO 8601."""
-    about = [each for each in findings if each.kind in _KINDS and each.cause in (*_AT_OWN_LIMIT, *_OF_THE_NODE)]
+    about = [
+        finding for finding in findings if finding.kind in _KINDS and finding.cause in (*_AT_OWN_LIMIT, *_OF_THE_NODE)
+    ]
     if not about:
         return None
-    firsts = [_seconds(time) for each in about if (time := each.time or each.time_earliest)]
-    lasts = [_seconds(time) for each in about if (time := each.time or each.time_latest)]
+    firsts = [_seconds(time) for finding in about if (time := finding.time or finding.time_earliest)]
+    lasts = [_seconds(time) for finding in about if (time := finding.time or finding.time_latest)]
     end_s = max(lasts) + _AFTER_S if len(lasts) == len(about) else now_s
     end_s = min(end_s, _seconds(until) + _AFTER_S if until else end_s, now_s)
     first_s = min([*firsts, end_s])
     first_s = min(max(first_s, _seconds(since)), end_s) if since else first_s
-    nodes = Counter(each.node for each in about if each.node and each.cause in _OF_THE_NODE)
-    named = [each for each in about if each.pod]
+    nodes = Counter(finding.node for finding in about if finding.node and finding.cause in _OF_THE_NODE)
+    named = [finding for finding in about if finding.pod]
     return Scope(
         min(max(first_s - _BEFORE_S, end_s - LONGEST_RANGE_S), first_s),
         end_s,
-        tuple(sorted({each.namespace or "" for each in named})) if all(each.namespace for each in named) else (),
-        tuple(sorted({each.pod or "" for each in named})),
-        tuple(sorted({each.pod_uid for each in about if each.pod_uid and not each.pod})),
+        tuple(sorted({finding.namespace or "" for finding in named}))
+        if all(finding.namespace for finding in named)
+        else (),
+        tuple(sorted({finding.pod or "" for finding in named})),
+        tuple(sorted({finding.pod_uid for finding in about if finding.pod_uid and not finding.pod})),
         tuple(node for node, _ in nodes.most_common()),
     )
 

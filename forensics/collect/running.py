@@ -8,9 +8,7 @@ import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from enum import Enum, auto
-from typing import IO, TypeVar, cast
-
-Result = TypeVar("Result")
+from typing import IO, cast
 
 PATIENCE_S = 120.0  # How long a program may print nothing.
 _AT_ONCE = 16
@@ -94,7 +92,7 @@ class Runner:
             reason = lines[-1] if lines else f"{command[0]} exited {process.returncode}"
             raise RefusedError(reason[:_REASON_CHARS].removeprefix("error: "))
 
-    def side_by_side(self, jobs: Iterable[Callable[[], Result]], at_once: int = _AT_ONCE) -> list[Result]:
+    def side_by_side[Result](self, jobs: Iterable[Callable[[], Result]], at_once: int = _AT_ONCE) -> list[Result]:
         with ThreadPoolExecutor(at_once) as pool:
             try:
                 return list(pool.map(lambda job: job(), jobs))
@@ -105,6 +103,6 @@ class Runner:
                 pool.shutdown(cancel_futures=True)
                 raise
 
-    def beside(self, job: Callable[[], Result], *others: Callable[[], object]) -> Result:
+    def beside[Result](self, job: Callable[[], Result], *others: Callable[[], object]) -> Result:
         """Do several jobs at once, and return what the first gives."""
         return cast(Result, self.side_by_side([job, *others])[0])

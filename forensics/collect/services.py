@@ -9,9 +9,9 @@ from urllib.parse import urlencode
 from forensics.collect.kubectl import FIRST_ANSWER_S, Kubectl, name_of, namespace_of
 from forensics.collect.prometheus import AskError
 from forensics.collect.running import Refusal, RefusedError
-from parsers.frames.samples import Metric
 from parsers.kubectl.tree import Tree, branch, branches, number, text
 from parsers.logs.structured import decode_json
+from parsers.records.samples import Metric
 
 _MOST_TRIED = 6
 # A service's name and where its API lies, best first. A store of many clusters comes after this cluster's own.
@@ -42,17 +42,17 @@ class Service(NamedTuple):
 
 def _port(service: Tree) -> int | None:
     ports = branches(branch(service, "spec"), "ports")
-    usual = [each for each in ports if number(each, "port") in _PORTS or text(each, "name") in _PORT_NAMES]
-    usual.sort(key=lambda each: number(each, "port") not in _PORTS)
+    usual = [port for port in ports if number(port, "port") in _PORTS or text(port, "name") in _PORT_NAMES]
+    usual.sort(key=lambda port: number(port, "port") not in _PORTS)
     return number((usual or ports)[0], "port") if usual or len(ports) == 1 else None
 
 
 def candidates(services: list[Tree]) -> list[Service]:
     return [
-        Service(namespace_of(each), name_of(each), port, prefix)
+        Service(namespace_of(service), name_of(service), port, prefix)
         for pattern, prefix in _KNOWN
-        for each in services
-        if re.fullmatch(pattern, name_of(each)) and (port := _port(each))
+        for service in services
+        if re.fullmatch(pattern, name_of(service)) and (port := _port(service))
     ][:_MOST_TRIED]
 
 
@@ -67,7 +67,7 @@ def _refusal(kubectl: Kubectl, service: Service, since: datetime) -> RefusedErro
     if (
         isinstance(said, dict)
         and isinstance(names := said.get("data"), list)
-        and any(each in names for each in _OF_PODS)
+        and any(metric in names for metric in _OF_PODS)
     ):
         return None
     return RefusedError(f"{service} has no series of cAdvisor or kube-state-metrics")
@@ -75,7 +75,7 @@ def _refusal(kubectl: Kubectl, service: Service, since: datetime) -> RefusedErro
 
 def first_with_pods(kubectl: Kubectl, services: list[Service], since: datetime) -> Service:
     """Return the best service that watches pods, or raise the best one's refusal."""
-    refusals = kubectl.runner.side_by_side([partial(_refusal, kubectl, each, since) for each in services])
+    refusals = kubectl.runner.side_by_side([partial(_refusal, kubectl, service, since) for service in services])
     if None not in refusals:
         raise next(filter(None, refusals))
     return services[refusals.index(None)]

@@ -8,7 +8,6 @@ from typing import IO, Any, Literal
 
 import msgspec
 
-from parsers.frames.common import Channel
 from parsers.kubectl.pods import container_heap
 from parsers.kubectl.revisions import invocation_of
 from parsers.kubectl.tree import SHAPE, Tree, branch, branches, text
@@ -17,9 +16,10 @@ from parsers.logs.envelopes import Entry, speaker, unwrap
 from parsers.logs.structured import decode_json, with_json_klog
 from parsers.metrics.labels import READ_LABELS
 from parsers.patterns import regex
+from parsers.records.common import Channel
 from parsers.values.heap import as_variable
 from parsers.wordings import kernel, kubelet_config
-from parsers.wordings.essence import escape, line_essence, notice_essence, topic_essence
+from parsers.wordings.known_words import escape, strip_line, strip_mention, strip_notice
 from parsers.wordings.wording import Wording, pod_names, unescape
 
 _ANY_KEYS: Tree = {}  # A map whose keys are its data, such as labels.
@@ -72,7 +72,7 @@ def _kept(value: Any, shape: Any) -> Any:
     kept = {key: _kept(part, shape.get(key)) for key, part in value.items() if key in shape or shape is _ANY_KEYS}
     for key in ("message", "note"):
         if isinstance(kept.get(key), str):
-            kept[key] = notice_essence(str(kept.get("reason")), kept[key])
+            kept[key] = strip_notice(str(kept.get("reason")), kept[key])
     if shape is _CONTAINER and (variables := _variables(value)):
         kept["env"] = variables
     return kept
@@ -80,7 +80,7 @@ def _kept(value: Any, shape: Any) -> Any:
 
 def _variables(container: Tree) -> list[Tree]:
     """Return the names of a container's variables. The only value is its heap ceiling, written anew from the figure."""
-    variables = {name: {"name": name} for each in branches(container, "env") if (name := text(each, "name"))}
+    variables = {name: {"name": name} for entry in branches(container, "env") if (name := text(entry, "name"))}
     if heap := container_heap(container):
         name, value = as_variable(heap)
         variables[name] = {"name": name, "value": value}
@@ -97,7 +97,7 @@ def _number_invocations(whole: list[Tree], kept: list[Tree]) -> None:
     seen: dict[object, dict[bytes, int]] = defaultdict(dict)
     for revision, stripped in zip(whole, kept, strict=True):
         metadata = branch(revision, "metadata")
-        owners = [(text(each, "kind"), text(each, "name")) for each in branches(metadata, "ownerReferences")]
+        owners = [(text(owner, "kind"), text(owner, "name")) for owner in branches(metadata, "ownerReferences")]
         for container, left in zip(_template_containers(revision), _template_containers(stripped), strict=False):
             numbers = seen[text(metadata, "namespace"), *owners, text(container, "name")]
             left["args"] = [f"variant-{numbers.setdefault(invocation_of(container), len(numbers) + 1)}"]
@@ -181,7 +181,7 @@ def _status_patch(entry: Entry) -> str:
         patch = _kept(json.JSONDecoder().raw_decode(written)[0], _OBJECT)
     except ValueError, RecursionError:
         return ""
-    pods = "".join(f' pod="{each.namespace}/{each.pod}"' for each in pod_names(entry.text[: start.start()])[:1])
+    pods = "".join(f' pod="{name.namespace}/{name.pod}"' for name in pod_names(entry.text[: start.start()])[:1])
     return f'"Status of a pod"{pods} patch="{escape(msgspec.json.encode(patch).decode())}"'
 
 
@@ -189,9 +189,9 @@ def _kept_line(
     line: str, entry: Entry, channel: Channel, wordings: tuple[Wording, ...], may_mention: bool
 ) -> str | None:
     """Return a line's envelope, which shows that the log is whole, with what is read in its message."""
-    is_kernel, topic = channel is Channel.KERNEL, topic_essence(entry.text) if may_mention else ""
+    is_kernel, topic = channel is Channel.KERNEL, strip_mention(entry.text) if may_mention else ""
     dropped = f"[{channel} message dropped{f'; it said {topic}' if topic else ''}]"
-    wordings = tuple(each for each in wordings if (each.channel is Channel.KERNEL) == is_kernel)
+    wordings = tuple(wording for wording in wordings if (wording.channel is Channel.KERNEL) == is_kernel)
 
     def rest(opened: Entry) -> str:
         return (may_mention and _status_patch(opened)) or dropped
@@ -201,21 +201,21 @@ def _kept_line(
         record = {
             "ts": written["ts"],
             "caller": written["caller"],
-            "msg": line_essence(wordings, entry.text) or rest(entry),
+            "msg": strip_line(wordings, entry.text) or rest(entry),
         }
         return line[:start] + msgspec.json.encode(record).decode()
     if entry.inner and not entry.go_file and (header := _LOGRUS_HEADER.match(line)):
-        return header[0].removesuffix('"') + f'"{escape(line_essence(wordings, entry.text)) or dropped}"'
+        return header[0].removesuffix('"') + f'"{escape(strip_line(wordings, entry.text)) or dropped}"'
     if not line.endswith(entry.text):
         return None
     envelope = line[: len(line) - len(entry.text)]
     if is_kernel:
         # rsyslog joins a record's lines with #012.
-        parts = (line_essence((*wordings, *kernel.BODY), part) for part in entry.text.split("#012"))
+        parts = (strip_line((*wordings, *kernel.BODY), part) for part in entry.text.split("#012"))
         return envelope + ("#012".join(filter(None, parts)) or dropped)
     # klog indents a value's further lines, and gives them no header. Such a line may say anything.
     is_continued = (not entry.inner and channel is Channel.KUBELET) or _INDENTED.search(line, 0, len(envelope) + 2)
-    return None if is_continued else envelope + (line_essence(wordings, entry.text) or rest(entry))
+    return None if is_continued else envelope + (strip_line(wordings, entry.text) or rest(entry))
 
 
 def node_lines(lines: Iterable[bytes], only: tuple[Channel, ...] | None = None) -> Iterator[bytes]:
@@ -234,8 +234,8 @@ def node_lines(lines: Iterable[bytes], only: tuple[Channel, ...] | None = None) 
                     kept = _kept_line(line, entry, channel, wordings, may_mention)
             elif _MARK.fullmatch(line):
                 kept = line
-            elif channel is Channel.KERNEL and (essence := line_essence(wordings, line)):
-                kept = f" {essence.strip()}"  # A further line of a kernel record.
+            elif channel is Channel.KERNEL and (known_words := strip_line(wordings, line)):
+                kept = f" {known_words.strip()}"  # A further line of a kernel record.
             if kept:
                 yield f"{kept}\n".encode()
 

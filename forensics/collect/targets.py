@@ -14,7 +14,7 @@ from forensics.collect.kubectl import (
     REPLICA_SETS,
     STATEFUL_SETS,
     WORKLOADS,
-    Resource,
+    ApiResource,
 )
 from parsers.patterns import regex
 from parsers.values.workloads import RANDOM
@@ -40,7 +40,7 @@ class TargetError(Exception):
 
 
 class Target(NamedTuple):
-    resource: Resource
+    resource: ApiResource
     name: str
     namespace: str | None = None
 
@@ -71,7 +71,7 @@ class Target(NamedTuple):
         return namespace == self.namespace and bool(pod and re.fullmatch(self.pod_pattern, pod))
 
 
-def resource_called(word: str) -> Resource | None:
+def resource_called(word: str) -> ApiResource | None:
     """Read `deploy`, `Deployment`, `deployments.apps` and their like."""
     word, _, group = word.lower().partition(".")
     for resource in RESOURCES:
@@ -84,7 +84,7 @@ def resource_called(word: str) -> Resource | None:
 def parsed(words: Sequence[str]) -> list[Target]:
     """Read `web-0`, `deploy/web` or `deploy web`, and several of them.
 
-    >>> [str(each) for each in parsed(["web-0", "Deployment.apps/web"]) + parsed(["no", "n1", "n2"])]
+    >>> [str(target) for target in parsed(["web-0", "Deployment.apps/web"]) + parsed(["no", "n1", "n2"])]
     ['pod/web-0', 'deploy/web', 'node/n1', 'node/n2']
     """
     if len(words) > 1 and resource_called(words[0]) and "/" not in "".join(words):

@@ -1,1 +1,1 @@
-"""Who, where and when: the frames, indexed."""
+"""Who, where and when: the records, indexed."""

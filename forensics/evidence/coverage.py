@@ -6,9 +6,9 @@ from msgspec import Struct
 
 from forensics.evidence.clocks import Clocks
 from forensics.evidence.moments import Moment, ends, is_after
-from forensics.evidence.nodes import Machines, NodeId
-from parsers.frames.common import Channel, Kind, Message
-from parsers.frames.node_logs import Edge
+from forensics.evidence.nodes import NodeId, NodeIds
+from parsers.records.common import Channel, Kind, Message
+from parsers.records.node_logs import Edge
 
 _START_UP = (Kind.VERSION, Kind.KUBELET_STARTED, Kind.NODE_NAMED)
 _COMPONENTS = (Channel.KERNEL, Channel.KUBELET, Channel.RUNTIME)
@@ -22,27 +22,30 @@ class Log(Struct, frozen=True):
     has_gaps: bool
 
     def is_whole(self, clocks: Clocks, moment: Moment, *, after: bool) -> bool:
-        """A grep has stamps on both sides too, so it takes unrelated lines on both sides, or else just before."""
+        """Return whether the log is shown to be unfiltered around a moment.
+
+        A grep has stamps on both sides too, so it takes unrelated lines on both sides, or else just before.
+        """
         first, last = ends(
-            each for line in self.unrelated if (each := clocks.when(line)) and each.clock == moment.clock
+            other for line in self.unrelated if (other := clocks.when(line)) and other.clock == moment.clock
         )
         return is_after(moment, first) and (not after or (last is not None and last.at >= moment.at))
 
 
-def logs_of(messages: list[Message], marks: list[Message], machines: Machines) -> dict[tuple[NodeId, Channel], Log]:
-    """`marks` are the signs that lines were left out."""
+def logs_of(messages: list[Message], marks: list[Message], node_ids: NodeIds) -> dict[tuple[NodeId, Channel], Log]:
+    """Return each node's log of each component. `marks` are the signs that lines were left out."""
     with_gaps = {message.origin.source for message in marks}
     edges: dict[tuple[str | None, Channel, str], list[Message]] = {}
     unrelated: dict[tuple[str | None, Channel, str], list[Message]] = defaultdict(list)
     for message in messages:
         if message.channel in _COMPONENTS and (message.stamp or message.inner or message.uptime_us is not None):
-            key = message.host, message.channel, message.origin.source
+            key = message.node, message.channel, message.origin.source
             edges.setdefault(key, [message, message])[1] = message
             if message.relevance if isinstance(message, Edge) else message.kind in _START_UP:
                 unrelated[key].append(message)
     logs: dict[tuple[NodeId, Channel], Log] = {}
     for (host, channel, source), pair in edges.items():
-        log = logs.get(where := (machines.named(host, source), channel), Log([], [], True))
+        log = logs.get(where := (node_ids.named(host, source), channel), Log([], [], True))
         shown = unrelated[host, channel, source] if source not in with_gaps else []
         logs[where] = Log(log.edges + pair, log.unrelated + shown, log.has_gaps and source in with_gaps)
     return logs

@@ -1,4 +1,4 @@
-"""Which pod and which container run a message is about. UIDs and container IDs identify; a name is only a lease."""
+"""Which pod and which container run a message is about. UIDs and container IDs identify; a name may be reused."""
 
 from bisect import bisect, bisect_left
 from collections import defaultdict
@@ -11,14 +11,14 @@ from forensics.evidence.assumptions import Assumption, Conflict
 from forensics.evidence.clocks import Clocks
 from forensics.evidence.containers import Run
 from forensics.evidence.moments import CLOCK_SKEW_S, Moment, is_after, seconds_between
-from forensics.evidence.nodes import LOG_CHANNELS, Machines, NodeId, may_be_same, node_name
+from forensics.evidence.nodes import LOG_CHANNELS, NodeId, NodeIds, may_be_same, node_name
 from forensics.evidence.pods import PodRecord, PodSpec, merged_spec
 from forensics.evidence.snapshots import Dated
-from parsers.frames.common import Channel, Message, PodName
-from parsers.frames.kernel import Victim
-from parsers.frames.node_logs import Ending, PodList
-from parsers.frames.objects import Pod
-from parsers.frames.tables import Frames
+from parsers.records.common import Channel, Message, PodName
+from parsers.records.kernel import Victim
+from parsers.records.node_logs import Ending, PodList
+from parsers.records.objects import Pod
+from parsers.records.sources import Records
 from parsers.values.cgroups import place
 from parsers.values.stamps import SECOND_US
 
@@ -28,7 +28,10 @@ _FIRST_LINES = 8
 
 
 def _learning_order(message: Message) -> int:
-    """Sandboxes come before their containers, and whole IDs before short or absent ones. Quotations come last."""
+    """Return a sort key for learning identities.
+
+    Sandboxes come before their containers, and whole IDs before short or absent ones. Quotations come last.
+    """
     if isinstance(message, Ending) and message.slot == "quoted" and not message.container_id:
         return 3
     if message.sandbox_id and not message.container_id:
@@ -41,8 +44,8 @@ def _node(host: str | None) -> NodeId | None:
     return NodeId(host) if host else None
 
 
-def _may_be_named(pod: PodRecord, namespace: str | None, machine: NodeId | None) -> bool:
-    return (not namespace or pod.namespace in (None, namespace)) and may_be_same(pod.machine, machine)
+def _may_be_named(pod: PodRecord, namespace: str | None, node_id: NodeId | None) -> bool:
+    return (not namespace or pod.namespace in (None, namespace)) and may_be_same(pod.node_id, node_id)
 
 
 class _Succession(NamedTuple):
@@ -51,8 +54,8 @@ class _Succession(NamedTuple):
 
 
 class Identity:
-    def __init__(self, frames: Frames, machines: Machines, clocks: Clocks, notes: set[Assumption]) -> None:
-        self._machines, self._clocks, self._notes = machines, clocks, notes
+    def __init__(self, records: Records, node_ids: NodeIds, clocks: Clocks, notes: set[Assumption]) -> None:
+        self._node_ids, self._clocks, self._notes = node_ids, clocks, notes
         self.by_uid: dict[str, PodRecord] = {}
         self._by_name: dict[str, list[PodRecord]] = defaultdict(list)
         self._successions: dict[tuple[str, str], _Succession] = {}
@@ -63,8 +66,8 @@ class Identity:
         self._by_prefix: dict[str, Run] = {}
         self.runs: list[Run] = []
         self.runs_of: dict[PodRecord, list[Run]] = defaultdict(list)
-        self._learn_pods(frames)
-        self._learn_runs(frames)
+        self._learn_pods(records)
+        self._learn_runs(records)
 
     @property
     def pods(self) -> list[PodRecord]:
@@ -75,17 +78,17 @@ class Identity:
         if not pod or len(pod.snapshots) < 2:
             return PodSpec(pod.snapshots[0] if pod and pod.snapshots else None, bool(pod and pod.is_static))
         dated = [
-            Dated(each, self._clocks.read(each.observed, each.origin.source), each.resource_version)
-            for each in pod.snapshots
+            Dated(snapshot, self._clocks.read(snapshot.observed, snapshot.origin.source), snapshot.resource_version)
+            for snapshot in pod.snapshots
         ]
         snapshot, conflicts = merged_spec(dated, moment)
         if conflicts:
-            sources = tuple(sorted({each.origin.source for each in pod.snapshots if each.containers}))
+            sources = tuple(sorted({snapshot.origin.source for snapshot in pod.snapshots if snapshot.containers}))
             self._notes.add(Conflict("pod", pod.key, tuple(conflicts), sources))
         return PodSpec(snapshot, pod.is_static)
 
     def with_uid(
-        self, uid: str, namespace: str | None = None, name: str | None = None, machine: NodeId | None = None
+        self, uid: str, namespace: str | None = None, name: str | None = None, node_id: NodeId | None = None
     ) -> PodRecord:
         if not (pod := self.by_uid.get(uid)):
             pod = self.by_uid[uid] = PodRecord(uid)
@@ -93,41 +96,44 @@ class Identity:
             pod.name = name
             self._by_name[name].append(pod)
         pod.namespace = pod.namespace or namespace
-        if machine and not node_name(pod.machine):
-            pod.machine = machine
+        if node_id and not node_name(pod.node_id):
+            pod.node_id = node_id
         return pod
 
-    def _learn_pods(self, frames: Frames) -> None:
-        snapshots = [shown for shown in frames.pods if not shown.is_template]
+    def _learn_pods(self, records: Records) -> None:
+        snapshots = [shown for shown in records.pods if not shown.is_template]
         for shown in snapshots:
             if uid := shown.mirror_of or shown.pod_uid:
-                pod = self.with_uid(uid, shown.namespace, shown.pod, _node(shown.host))
+                pod = self.with_uid(uid, shown.namespace, shown.pod, _node(shown.node))
                 self.by_uid[shown.pod_uid or uid] = pod
                 self._attach(shown, pod)
-        for message in frames.messages:
+        for message in records.messages:
             listed = message.pods if isinstance(message, PodList) else None
             if message.pod_uid or listed:
-                machine = self._machines.of(message)
-                for each in listed or (PodName(message.namespace, message.pod or "", message.pod_uid),):
-                    if each.pod_uid:
-                        pod = self.with_uid(each.pod_uid, each.namespace, each.pod, machine)
+                node_id = self._node_ids.of(message)
+                for name in listed or (PodName(message.namespace, message.pod or "", message.pod_uid),):
+                    if name.pod_uid:
+                        pod = self.with_uid(name.pod_uid, name.namespace, name.pod, node_id)
                         if len(pod.first_logged) < _FIRST_LINES and message.channel is not Channel.STATUS:
                             pod.first_logged.append(message)
         without_uid = [shown for shown in snapshots if not shown.mirror_of and not shown.pod_uid]
-        uid_of = self._uids_by_container(frames) if without_uid else {}
+        uid_of = self._uids_by_container(records) if without_uid else {}
         # Described pods come before table rows, which say less.
         for shown in sorted(without_uid, key=lambda shown: not shown.snapshot):
             uid = uid_of.get((shown.origin.source, shown.snapshot))
             self._attach(
                 shown,
-                self.with_uid(uid, shown.namespace, shown.pod, _node(shown.host)) if uid else self._pod_shown(shown),
+                self.with_uid(uid, shown.namespace, shown.pod, _node(shown.node)) if uid else self._pod_shown(shown),
             )
 
     @staticmethod
-    def _uids_by_container(frames: Frames) -> dict[tuple[str, str | None], str]:
-        """A description shows no UID, but its container IDs and its own events may stand beside one."""
+    def _uids_by_container(records: Records) -> dict[tuple[str, str | None], str]:
+        """Return the pod UID that each container belongs to.
+
+        A description shows no UID, but its container IDs and its own events may stand beside one.
+        """
         uids: dict[str | None, str] = {}
-        for message in frames.messages:
+        for message in records.messages:
             if message.container_id and message.pod_uid:
                 uids[message.container_id] = message.pod_uid
             elif isinstance(message, Victim) and message.task_cgroup:
@@ -136,18 +142,18 @@ class Identity:
                     uids[where.container_id] = where.pod_uid
         return {
             (message.origin.source, message.snapshot): uid
-            for message in frames.messages
+            for message in records.messages
             if message.snapshot and (uid := message.pod_uid or uids.get(message.container_id))
         }
 
     def _attach(self, shown: Pod, pod: PodRecord) -> None:
         pod.snapshots.append(shown)
-        pod.namespace, pod.machine = pod.namespace or shown.namespace, _node(shown.host) or pod.machine
+        pod.namespace, pod.node_id = pod.namespace or shown.namespace, _node(shown.node) or pod.node_id
         pod.created = pod.created or self._clocks.read(shown.created, shown.origin.source)
         self._by_snapshot[shown.origin.source, shown.snapshot or f"row {shown.origin.line}"] = pod
 
-    def named(self, namespace: str | None, name: str, machine: NodeId | None = None) -> list[PodRecord]:
-        return [pod for pod in self._by_name.get(name, ()) if _may_be_named(pod, namespace, machine)]
+    def named(self, namespace: str | None, name: str, node_id: NodeId | None = None) -> list[PodRecord]:
+        return [pod for pod in self._by_name.get(name, ()) if _may_be_named(pod, namespace, node_id)]
 
     def _pod_shown(self, shown: Pod) -> PodRecord:
         """Find the pod of a description or a row, which give no UID."""
@@ -155,14 +161,14 @@ class Identity:
             return PodRecord()
         if shown.pod in self._by_name and (known := self._pod_known(shown, shown.pod)):
             return known
-        self._by_name[shown.pod].append(pod := PodRecord(None, shown.namespace, shown.pod, _node(shown.host)))
+        self._by_name[shown.pod].append(pod := PodRecord(None, shown.namespace, shown.pod, _node(shown.node)))
         return pod
 
     def _pod_known(self, shown: Pod, name: str) -> PodRecord | None:
         created = self._clocks.read(shown.created, shown.origin.source)
         candidates = [
             pod
-            for pod in self.named(shown.namespace, name, _node(shown.host))
+            for pod in self.named(shown.namespace, name, _node(shown.node))
             if abs(seconds_between(pod.created, created) or 0) < _SAME_START_S
             and not any(
                 is_after(created, self._clocks.when(message), _LOGGED_EARLY_S) for message in pod.first_logged[:1]
@@ -180,39 +186,39 @@ class Identity:
             elif message.snapshot and not message.pod:
                 pod = self._by_snapshot[message.origin.source, message.snapshot] = PodRecord()
             else:
-                pod = self.lease(PodName(message.namespace, message.pod), message) if message.pod else None
+                pod = self.pod_named(PodName(message.namespace, message.pod), message) if message.pod else None
             self._of_message[key] = pod
         return self._of_message[key]
 
-    def lease(self, name: PodName, message: Message) -> PodRecord:
+    def pod_named(self, name: PodName, message: Message) -> PodRecord:
         """Return the one pod that held a name when a message was written, or else a pod known by name alone."""
         if name.pod_uid:
             return self.by_uid[name.pod_uid]
-        machine = self._machines.of(message)
+        node_id = self._node_ids.of(message)
         if message.channel is not Channel.TABLE:
-            candidates = self._holders(name, machine, message)
-        elif len(candidates := self.named(name.namespace, name.pod, machine)) > 1:
+            candidates = self._holders(name, node_id, message)
+        elif len(candidates := self.named(name.namespace, name.pod, node_id)) > 1:
             candidates = [pod for pod in candidates if pod.snapshots]
         if len(candidates) == 1:
             pod = candidates[0]
-            pod.namespace, pod.machine = (
+            pod.namespace, pod.node_id = (
                 pod.namespace or name.namespace,
-                pod.machine if node_name(pod.machine) else machine or pod.machine,
+                pod.node_id if node_name(pod.node_id) else node_id or pod.node_id,
             )
             return pod
-        pod = PodRecord(None, name.namespace, name.pod, machine)
-        if not any(_may_be_named(each, name.namespace, machine) for each in self._by_name.get(name.pod, ())):
+        pod = PodRecord(None, name.namespace, name.pod, node_id)
+        if not any(_may_be_named(record, name.namespace, node_id) for record in self._by_name.get(name.pod, ())):
             self._by_name[name.pod].append(pod)
-        return self._unresolved.setdefault((name.namespace, name.pod, node_name(machine)), pod)
+        return self._unresolved.setdefault((name.namespace, name.pod, node_name(node_id)), pod)
 
-    def _holders(self, name: PodName, machine: NodeId | None, message: Message) -> list[PodRecord]:
+    def _holders(self, name: PodName, node_id: NodeId | None, message: Message) -> list[PodRecord]:
         """Return the pod that last took a name before a message. Two are enough to show that it is open."""
         if not (namesakes := self._by_name.get(name.pod)):
             return []
         moment = self._clocks.when(message)
 
         def fits(pod: PodRecord) -> bool:
-            return _may_be_named(pod, name.namespace, machine) and not is_after(pod.created, moment, CLOCK_SKEW_S)
+            return _may_be_named(pod, name.namespace, node_id) and not is_after(pod.created, moment, CLOCK_SKEW_S)
 
         if len(some := list(islice(filter(fits, namesakes), 2))) < 2 or not moment:
             return some
@@ -231,7 +237,7 @@ class Identity:
             known = self._successions[name, clock] = _Succession([], [])
             for pod in self._by_name[name]:
                 traces = (pod.created, *map(self._clocks.when, pod.first_logged))
-                if starts := [each.at for each in traces if each and each.clock == clock]:
+                if starts := [moment.at for moment in traces if moment and moment.clock == clock]:
                     known.dated.append((min(starts), pod))
                 else:
                     known.undated.append(pod)
@@ -254,8 +260,12 @@ class Identity:
             run.pod = pod
             self.runs_of[pod].append(run)
 
-    def _learn_runs(self, frames: Frames) -> None:
-        about = [each for each in frames.messages if each.container_id or each.sandbox_id or isinstance(each, Ending)]
+    def _learn_runs(self, records: Records) -> None:
+        about = [
+            message
+            for message in records.messages
+            if message.container_id or message.sandbox_id or isinstance(message, Ending)
+        ]
         about.sort(key=_learning_order)
         by_times: dict[object, Run] = {}
         for message in about:
@@ -274,8 +284,8 @@ class Identity:
                 by_times.setdefault(life, run)
             run.messages.append(message)
             run.name = run.name or message.container
-            run.machine = (
-                self._machines.of(message) if message.channel in LOG_CHANNELS or not run.machine else run.machine
+            run.node_id = (
+                self._node_ids.of(message) if message.channel in LOG_CHANNELS or not run.node_id else run.node_id
             )
             self.adopt(run, pod)
 
@@ -287,12 +297,15 @@ class Identity:
         """Another program's quotation of a status adds no run to a pod that is shown to have ended so."""
         for run in reversed(self.runs_of.get(pod, ())) if pod else ():
             is_its_container = None in (run.name, message.container) or run.name == message.container
-            if is_its_container and any(each.reason == message.reason for each in run.endings):
+            if is_its_container and any(ending.reason == message.reason for ending in run.endings):
                 return run
         return None
 
     def _run_without_id(self, message: Ending, pod: PodRecord | None, by_times: dict[object, Run]) -> Run:
-        """`describe` gives no ID for a last state. The same start and end to the second is the same run."""
+        """Return the run that a status without a container ID is of.
+
+        `describe` gives no ID for a last state. The same start and end to the second is the same run.
+        """
         life, is_named = self._life(message), bool(pod and pod.name)
         if message.slot == "quoted" and (quoted := self._run_quoted(message, pod)):
             return quoted

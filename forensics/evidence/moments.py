@@ -55,9 +55,11 @@ def _usefulness(moment: Moment) -> tuple[bool, bool, bool]:
 
 
 def best(moments: Iterable[Moment | None]) -> Moment | None:
-    """Of several readings of one moment, return the most exact."""
+    """Return the most exact of several readings of one moment."""
     return min(
-        filter(None, moments), key=lambda each: (_usefulness(each), each.error, each.at, each.text), default=None
+        filter(None, moments),
+        key=lambda moment: (_usefulness(moment), moment.error, moment.at, moment.text),
+        default=None,
     )
 
 
@@ -68,8 +70,8 @@ def ends(moments: Iterable[Moment | None]) -> tuple[Moment | None, Moment | None
         return None, None
     if known.count(known[0]) == len(known):
         return known[0], known[0]
-    clock = min(known, key=lambda each: (_usefulness(each), each.clock)).clock
-    ordered = sorted((each for each in known if each.clock == clock), key=lambda each: (each.at, each.text))
+    clock = min(known, key=lambda moment: (_usefulness(moment), moment.clock)).clock
+    ordered = sorted((moment for moment in known if moment.clock == clock), key=lambda moment: (moment.at, moment.text))
     return ordered[0], ordered[-1]
 
 

@@ -2,12 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
-from typing import TypeVar
 
 from forensics.evidence.moments import Moment
 from parsers.values.stamps import SECOND_US
-
-Item = TypeVar("Item", bound=Hashable)
 
 _SLOT_US = 300 * SECOND_US
 _MOST_SLOTS = 1000  # A longer span is near to everything on its clock.

@@ -7,10 +7,10 @@ from functools import cache, lru_cache
 from typing import NamedTuple
 
 from forensics.evidence.assumptions import Assumption, PlacedOnNode
-from parsers.frames.common import Channel, Kind, Message
-from parsers.frames.kernel import OomFigures, Victim
-from parsers.frames.node_logs import Freeing
-from parsers.frames.tables import Frames
+from parsers.records.common import Channel, Kind, Message
+from parsers.records.kernel import OomFigures, Victim
+from parsers.records.node_logs import Freeing
+from parsers.records.sources import Records
 from parsers.values.cgroups import place
 
 LOG_CHANNELS = frozenset({Channel.KERNEL, Channel.KUBELET, Channel.RUNTIME, Channel.DAEMON})
@@ -79,7 +79,9 @@ def _only(host: str) -> frozenset[str]:
 def _hosts_in(folders: Container[str], messages: list[Message]) -> dict[str, set[str]]:
     """Return the hosts that write the logs in each of these folders."""
     found: dict[str, set[str]] = defaultdict(set)
-    for source, host in {(each.origin.source, each.host) for each in messages if each.channel in LOG_CHANNELS}:
+    for source, host in {
+        (message.origin.source, message.node) for message in messages if message.channel in LOG_CHANNELS
+    }:
         folder = folder_of(source)
         while folder and folder not in folders:
             folder = folder_of(folder[:-1])
@@ -88,21 +90,21 @@ def _hosts_in(folders: Container[str], messages: list[Message]) -> dict[str, set
     return found
 
 
-class Machines:
+class NodeIds:
     """Gives each observation its node."""
 
-    def __init__(self, frames: Frames, notes: set[Assumption]) -> None:
+    def __init__(self, records: Records, notes: set[Assumption]) -> None:
         self._context: dict[str, dict[str, str]] = defaultdict(dict)
-        for row in frames.context:
+        for row in records.context:
             self._context[row.folder][row.key] = row.value
         self._alias: dict[str, str] = {}
         self._of_source: dict[str, str] = {}
         self._named_in: dict[str, set[str]] = defaultdict(set)
         self._known: dict[tuple[str | None, str], NodeId] = {}
-        self._name_hosts(frames)
-        self._place_sources(frames, notes)
+        self._name_hosts(records)
+        self._place_sources(records, notes)
 
-    def told(self, source: str, key: str) -> str | None:
+    def bundle_fact(self, source: str, key: str) -> str | None:
         """Return what the nearest bundle folder around a source says."""
         folder = folder_of(source) if self._context else None
         while folder is not None:
@@ -124,14 +126,14 @@ class Machines:
 
     def of(self, message: Message) -> NodeId | None:
         """Return a message's node. What the API says of a pod may have none."""
-        if message.host or message.channel in LOG_CHANNELS:
-            return self.named(message.host, message.origin.source)
+        if message.node or message.channel in LOG_CHANNELS:
+            return self.named(message.node, message.origin.source)
         return self.where(message) if message.kind in _NODE_EVENTS else None
 
     def where(self, message: Message) -> NodeId:
         """Return the node of a message that is about one."""
-        if message.host or message.channel in LOG_CHANNELS:
-            return self.named(message.host, message.origin.source)
+        if message.node or message.channel in LOG_CHANNELS:
+            return self.named(message.node, message.origin.source)
         beside = self._named_in[message.origin.source]
         return NodeId(next(iter(beside))) if len(beside) == 1 else NodeId("", folder_of(message.origin.source))
 
@@ -140,36 +142,36 @@ class Machines:
         if not known or host not in known:
             self._node_of[identifier] = known | {host} if known else _only(host)
 
-    def _name_hosts(self, frames: Frames) -> None:
+    def _name_hosts(self, records: Records) -> None:
         """A log's host is its node, unless the API or the kubelet names that node otherwise."""
-        nodes = {row.host for rows in (frames.nodes, frames.pods) for row in rows if row.host}
+        nodes = {row.node for rows in (records.nodes, records.pods) for row in rows if row.node}
         hosts: set[str] = set()
         self._node_of: dict[object, frozenset[str]] = {}
         said: dict[str, set[str]] = defaultdict(set)
-        for pod in frames.pods:
-            for key in filter(None, (pod.pod_uid, pod.mirror_of)) if pod.host else ():
-                self._seen_on(key, pod.host or "")
-        for message in frames.messages:
-            if not message.host:
+        for pod in records.pods:
+            for key in filter(None, (pod.pod_uid, pod.mirror_of)) if pod.node else ():
+                self._seen_on(key, pod.node or "")
+        for message in records.messages:
+            if not message.node:
                 continue
             if message.channel not in LOG_CHANNELS:
-                nodes.add(message.host)
+                nodes.add(message.node)
                 for identifier in _identifiers(message):
-                    self._seen_on(identifier, message.host)
+                    self._seen_on(identifier, message.node)
             elif message.logged_by:
-                said[message.logged_by].add(message.host)
+                said[message.logged_by].add(message.node)
             else:
-                hosts.add(message.host)
-        told = {folder: values["host"] for folder, values in self._context.items() if "host" in values}
-        beside = _hosts_in(told, frames.messages) if set(told.values()) - hosts else {}
-        hosts |= set(told.values())
+                hosts.add(message.node)
+        in_bundle = {folder: values["host"] for folder, values in self._context.items() if "host" in values}
+        beside = _hosts_in(in_bundle, records.messages) if set(in_bundle.values()) - hosts else {}
+        hosts |= set(in_bundle.values())
         if not (unknown := hosts - nodes):
             return
-        for message in frames.messages if self._node_of else ():
+        for message in records.messages if self._node_of else ():
             # PIDs repeat between nodes.
-            if message.host in unknown and not (isinstance(message, Victim) and message.pid):
+            if message.node in unknown and not (isinstance(message, Victim) and message.pid):
                 for identifier in _identifiers(message):
-                    said[message.host or ""] |= self._node_of.get(identifier, frozenset()) - hosts
+                    said[message.node or ""] |= self._node_of.get(identifier, frozenset()) - hosts
         by_spelling: dict[str, set[str]] = defaultdict(set)
         for node in nodes | {name for name in hosts if "." in name}:
             for spelling in _spellings(node):
@@ -184,20 +186,20 @@ class Machines:
                     break
         folders_of = Counter(host for logged in beside.values() for host in logged)  # Many may be `localhost`.
         for folder, logged in beside.items():
-            # One machine's folder, whose logs all call it something else. The API's name for it wins, then the logs'.
-            given, name = self.canonical(told[folder]), self.canonical(host := min(logged))
+            # One node's folder, whose logs all call it something else. The API's name for it wins, then the logs'.
+            given, name = self.canonical(in_bundle[folder]), self.canonical(host := min(logged))
             if len(logged) == folders_of[host] == 1 and given != name and not {given, name} <= nodes:
-                self._alias |= {host: given} if given in nodes else {told[folder]: name}
+                self._alias |= {host: given} if given in nodes else {in_bundle[folder]: name}
 
-    def _place_sources(self, frames: Frames, notes: set[Assumption]) -> None:
+    def _place_sources(self, records: Records, notes: set[Assumption]) -> None:
         unplaced = {
-            row.origin.source: "settings" for rows in (frames.settings, frames.usage) for row in rows if not row.host
+            row.origin.source: "settings" for rows in (records.settings, records.usage) for row in rows if not row.node
         }
         in_folder: dict[str, set[str]] = defaultdict(set)
         writers = {
-            (each.origin.source, each.host, each.channel): None
-            for each in frames.messages
-            if each.host or each.kind not in _MARKS
+            (message.origin.source, message.node, message.channel): None
+            for message in records.messages
+            if message.node or message.kind not in _MARKS
         }
         for source, host, channel in writers:
             if host:
@@ -206,20 +208,20 @@ class Machines:
                     in_folder[folder_of(source)].add(name)
             elif channel in LOG_CHANNELS:
                 unplaced[source] = "log"
-        for row in frames.nodes:
-            self._named_in[row.origin.source] |= {row.host} if row.host else set()
+        for row in records.nodes:
+            self._named_in[row.origin.source] |= {row.node} if row.node else set()
         if not unplaced:
             return
-        votes = self._votes(frames, unplaced)
+        votes = self._votes(records, unplaced)
         for source in unplaced:
-            told = self.told(source, "host")
-            for candidates in (self._named_in[source], {self.canonical(told)} if told else set(), votes[source]):
+            given = self.bundle_fact(source, "host")
+            for candidates in (self._named_in[source], {self.canonical(given)} if given else set(), votes[source]):
                 if len(candidates) == 1:
                     self._of_source[source] = next(iter(candidates))
                     in_folder[folder_of(source)] |= candidates if unplaced[source] == "log" else set()
                     break
         everywhere = {name for names in self._named_in.values() for name in names}
-        everywhere |= {row.host for rows in (frames.pods, frames.usage) for row in rows if row.host}
+        everywhere |= {row.node for rows in (records.pods, records.usage) for row in rows if row.node}
         for source, what in unplaced.items():
             beside = in_folder[folder_of(source)]
             candidates = beside or (everywhere if what == "settings" else set())
@@ -227,20 +229,20 @@ class Machines:
                 self._of_source[source] = node = next(iter(candidates))
                 notes.add(PlacedOnNode(source, node, by_folder=bool(beside)))
 
-    def _votes(self, frames: Frames, unplaced: dict[str, str]) -> dict[str, set[str]]:
+    def _votes(self, records: Records, unplaced: dict[str, str]) -> dict[str, set[str]]:
         """Return the nodes that share an identifier with each source that names none."""
         votes: dict[str, set[str]] = defaultdict(set)
         voters = [
-            each
-            for each in (frames.messages if "log" in unplaced.values() else ())
-            if not each.host and each.channel in LOG_CHANNELS and not isinstance(each, OomFigures)
+            message
+            for message in (records.messages if "log" in unplaced.values() else ())
+            if not message.node and message.channel in LOG_CHANNELS and not isinstance(message, OomFigures)
         ]
         if not voters:
             return votes
-        for message in frames.messages:
-            if message.host and message.channel in LOG_CHANNELS:
+        for message in records.messages:
+            if message.node and message.channel in LOG_CHANNELS:
                 for identifier in _identifiers(message):
-                    self._seen_on(identifier, self.canonical(message.host))
+                    self._seen_on(identifier, self.canonical(message.node))
         weak: dict[str, set[str]] = defaultdict(set)
         for message in voters:
             for identifier in _identifiers(message):

@@ -12,8 +12,8 @@ from forensics.evidence.nodes import NodeId
 from forensics.evidence.snapshots import Dated, agreed, merged, nearest
 from forensics.mechanisms import eviction
 from forensics.mechanisms.oom import kubelet_adjustment
-from parsers.frames.common import Message, Origin
-from parsers.frames.objects import Container, Pod
+from parsers.records.common import Message, Origin
+from parsers.records.objects import Container, Pod
 from parsers.values.workloads import owner_by_name
 
 Requested = Literal["memory", "storage"]
@@ -34,7 +34,7 @@ class PodRecord(Struct, eq=False):
     uid: str | None = None
     namespace: str | None = None
     name: str | None = None
-    machine: NodeId | None = None
+    node_id: NodeId | None = None
     snapshots: list[Pod] = []
     created: Moment | None = None
     first_logged: list[Message] = []
@@ -56,14 +56,14 @@ class PodRecord(Struct, eq=False):
 
     @property
     def last_phase(self) -> str | None:
-        return max((each.phase for each in self.snapshots if each.phase in _PHASES), key=_PHASES.index, default=None)
+        return max((pod.phase for pod in self.snapshots if pod.phase in _PHASES), key=_PHASES.index, default=None)
 
     @property
     def workload(self) -> str | None:
         """Return KIND/NAME of its top owner. Where its owners are not shown, a generated name tells."""
         if not self._workload or self._workload[0] is not self.name:
-            owner, is_conflict = agreed([each.workload for each in self.snapshots])
-            if self.name and not (owner or is_conflict or any(each.has_metadata for each in self.snapshots)):
+            owner, is_conflict = agreed([pod.workload for pod in self.snapshots])
+            if self.name and not (owner or is_conflict or any(pod.has_metadata for pod in self.snapshots)):
                 owner = owner_by_name(self.name)
             self._workload = self.name, owner
         return self._workload[1]
@@ -91,16 +91,20 @@ class PodSpec:
     @property
     def running(self) -> list[Container]:
         """Return the containers that run side by side."""
-        return [each for each in self.containers if each.role != "init"]
+        return [container for container in self.containers if container.role != "init"]
 
     @property
     def has_whole_spec(self) -> bool:
         """Whether every container is shown with its resources. `describe` prints the class after them all."""
         is_uncut = bool(self.shown.pod_uid or (self.shown.pod and self.shown.qos_class))
-        return is_uncut and bool(self.containers) and all(each.has_spec and each.image for each in self.containers)
+        return (
+            is_uncut
+            and bool(self.containers)
+            and all(container.has_spec and container.image for container in self.containers)
+        )
 
     def lacks_memory_limit(self, container: Container) -> bool:
-        """Whether it is shown that neither a container nor its pod has one. An excerpt may have lost it."""
+        """Return whether no limit is shown to apply. An excerpt may have lost it."""
         if container.memory_limit_bytes or self.shown.memory_limit_bytes:
             return False
         if self.shown.qos_class in ("BestEffort", "Guaranteed"):
@@ -111,24 +115,24 @@ class PodSpec:
     def container(self, name: str | None) -> Container | None:
         if name is None and len(self.containers) == 1:
             return self.containers[0]
-        for each in self.containers if name else ():
-            if each.name == name:
-                return each
+        for container in self.containers if name else ():
+            if container.name == name:
+                return container
         return None
 
     def request(self, what: Requested = "memory") -> int | None:
         """Return the pod's request as the eviction manager sums it, or None where its spec was not shown."""
         own = self.shown.memory_request_bytes if what == "memory" else None
-        if not own and (not self.containers or not all(each.has_spec for each in self.containers)):
+        if not own and (not self.containers or not all(container.has_spec for container in self.containers)):
             return None
-        amounts = [(each.role, requested(each, what) or 0) for each in self.containers]
+        amounts = [(container.role, requested(container, what) or 0) for container in self.containers]
         overhead = self.shown.memory_overhead_bytes if what == "memory" else None
         return eviction.pod_request(amounts, own, overhead or 0)
 
     @property
     def memory_limit(self) -> int | None:
         """Return what its running containers may use together, or None where that has no known bound."""
-        limits = [each.memory_limit_bytes for each in self.running]
+        limits = [container.memory_limit_bytes for container in self.running]
         return self.shown.memory_limit_bytes or (sum(filter(None, limits)) if limits and all(limits) else None)
 
     @property
@@ -152,7 +156,7 @@ class PodSpec:
         """Return the request that a Burstable container's `oom_score_adj` is computed from."""
         if (own := requested(container)) is None:
             return None
-        requests = [(each.role, requested(each) or 0) for each in self.containers]
+        requests = [(container.role, requested(container) or 0) for container in self.containers]
         if container.role == "sidecar":
             if minor is None:
                 return None
@@ -163,20 +167,20 @@ class PodSpec:
 
 
 def _merged_container(views: list[Dated[Container]], moment: Moment | None) -> tuple[Container, list[str]]:
-    specs = nearest([each for each in views if each.row.has_spec] or views, moment)
+    specs = nearest([view for view in views if view.row.has_spec] or views, moment)
     # In a spec an absent amount is none at all, so it conflicts with one that is given.
     differing = [
         name
         for name in _AMOUNTS
-        if len({getattr(each, name) for each in specs if each.has_spec or getattr(each, name) is not None}) > 1
+        if len({getattr(spec, name) for spec in specs if spec.has_spec or getattr(spec, name) is not None}) > 1
     ]
     values, conflicts = merged(views, moment, ("image", "heap"))
     values |= {
-        name: None if name in differing else agreed(getattr(each, name) for each in specs)[0] for name in _AMOUNTS
+        name: None if name in differing else agreed(getattr(spec, name) for spec in specs)[0] for name in _AMOUNTS
     }
     if any(name.endswith("request_bytes") for name in differing):  # Or else the limit would stand in for it.
         values |= {name: None for name in _AMOUNTS if name.partition("_")[0] in "".join(differing)}
-    role = max(each.row.role for each in views)  # `describe` shows a sidecar as an init container.
+    role = max(view.row.role for view in views)  # `describe` shows a sidecar as an init container.
     container = replace(specs[0], role=role, has_spec=specs[0].has_spec and not differing, **values)
     return container, [*differing, *(name for name in conflicts if name != "image")]
 
@@ -184,17 +188,20 @@ def _merged_container(views: list[Dated[Container]], moment: Moment | None) -> t
 def merged_spec(snapshots: Sequence[Dated[Pod]], moment: Moment | None) -> tuple[Pod, list[str]]:
     """Return one snapshot that says what several say of a moment, and the fields in which they conflict."""
     values, conflicts = merged(snapshots, moment, _POD_FIGURES)
-    fullest = max((each.row for each in snapshots), key=lambda pod: sum(each.has_spec + 1 for each in pod.containers))
+    fullest = max(
+        (snapshot.row for snapshot in snapshots),
+        key=lambda pod: sum(container.has_spec + 1 for container in pod.containers),
+    )
     containers = []
     for own in fullest.containers:
         views = [
-            Dated(other, each.observed, each.version)
-            for each in snapshots
-            for other in each.row.containers
+            Dated(other, snapshot.observed, snapshot.version)
+            for snapshot in snapshots
+            for other in snapshot.row.containers
             if other is own or (own.name and other.name == own.name)
         ]
         container, differing = _merged_container(views, moment)
         containers.append(container)
         conflicts += differing
-    empty_dirs = max((each.row.empty_dirs for each in snapshots), key=len)
+    empty_dirs = max((snapshot.row.empty_dirs for snapshot in snapshots), key=len)
     return replace(fullest, containers=tuple(containers), empty_dirs=empty_dirs, **values), sorted(set(conflicts))

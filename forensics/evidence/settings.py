@@ -7,8 +7,8 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from forensics.mechanisms.eviction import Threshold, default_hard_thresholds
-from parsers.frames.common import Origin
-from parsers.frames.objects import Setting, Via
+from parsers.records.common import Origin
+from parsers.records.objects import Setting, Via
 from parsers.values.quantities import duration_s, integer, quantity
 from parsers.wordings.kubelet_config import FLAGS_LOGGED, MAPS, WHOLE
 
@@ -88,7 +88,7 @@ class Settings(Struct):
     def all_thresholds(self) -> dict[str, Threshold]:
         """Return the hard and the soft thresholds by their whole keys."""
         names = ("evictionHard", "evictionSoft")
-        return {f"{name}.{signal}": each for name in names for signal, each in self.thresholds(name).items()}
+        return {f"{name}.{signal}": threshold for name in names for signal, threshold in self.thresholds(name).items()}
 
     @property
     def is_whole(self) -> bool:

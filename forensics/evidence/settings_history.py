@@ -8,7 +8,7 @@ from typing import NamedTuple
 from forensics.evidence.moments import Moment, is_after, seconds_between
 from forensics.evidence.settings import Settings, effective, meaning
 from forensics.evidence.snapshots import Dated, nearest
-from parsers.frames.objects import Setting, Via
+from parsers.records.objects import Setting, Via
 from parsers.wordings.kubelet_config import FLAGS_LOGGED, WHOLE
 
 Snapshot = list[Setting]
@@ -51,7 +51,9 @@ class Config(NamedTuple):
 
 def _whole_documents(rows: list[Setting]) -> list[Snapshot]:
     ungrouped = (row for row in rows if not row.group and row.via in ("file", "configz"))
-    return [each.row for kind in _snapshots(ungrouped, lambda _: None).values() for each in kind if _is_whole(each.row)]
+    return [
+        dated.row for kind in _snapshots(ungrouped, lambda _: None).values() for dated in kind if _is_whole(dated.row)
+    ]
 
 
 def _groups(rows: list[Setting], files: list[Snapshot]) -> Iterator[tuple[Config, Snapshot]]:
@@ -61,7 +63,7 @@ def _groups(rows: list[Setting], files: list[Snapshot]) -> Iterator[tuple[Config
         if row.group:
             grouped[row.origin.source, row.group].append(row)
     for (source, group), own in grouped.items():
-        beside = [each for each in files if each[0].origin.source == source] or files
+        beside = [file for file in files if file[0].origin.source == source] or files
         base = beside[0] if len(beside) == 1 and all(row.via == "flag" for row in own) else []
         yield Config(source, group, [*base, *own]), base
 
@@ -69,27 +71,29 @@ def _groups(rows: list[Setting], files: list[Snapshot]) -> Iterator[tuple[Config
 def rival_configs(rows: list[Setting]) -> list[Config]:
     """Return the configurations that cannot all be one kubelet's at one time, or none where they can."""
     documents = _whole_documents(rows)
-    files = [each for each in documents if each[0].via == "file"]
+    files = [document for document in documents if document[0].via == "file"]
     groups = list(_groups(rows, files))
     in_groups = {id(base) for _, base in groups}
     kept = [config for config, _ in groups]
-    kept += [Config(each[0].origin.source, None, each) for each in files if id(each) not in in_groups]
-    served = [Config(each[0].origin.source, None, each) for each in documents if each[0].via == "configz"]
+    kept += [Config(file[0].origin.source, None, file) for file in files if id(file) not in in_groups]
+    served = [
+        Config(document[0].origin.source, None, document) for document in documents if document[0].via == "configz"
+    ]
     if len(kept) < 2 and len(served) < 2:
         return []
     extras = [row for row in rows if not row.group and row.via in ("drop-in", "flag") and not _is_logged([row])]
-    configs = [*(each if each.group else each._replace(rows=[*each.rows, *extras]) for each in kept), *served]
-    return sorted(configs, key=lambda each: each.source)
+    configs = [*(config if config.group else config._replace(rows=[*config.rows, *extras]) for config in kept), *served]
+    return sorted(configs, key=lambda config: config.source)
 
 
 def _agreed(versions: list[Settings], rows: list[Setting]) -> Settings:
     """Keep what comes out the same in every version, as the last one has it."""
     last = versions[-1]
-    keys = {key for each in versions for key in each.values if key != WHOLE}
-    unknown = {key for key in keys if len({meaning(key, each.text(key)) for each in versions}) > 1}
-    unknown.update(*(each.unknown for each in versions))
+    keys = {key for settings in versions for key in settings.values if key != WHOLE}
+    unknown = {key for key in keys if len({meaning(key, settings.text(key)) for settings in versions}) > 1}
+    unknown.update(*(settings.unknown for settings in versions))
     values = {key: value for key, value in last.values.items() if key not in unknown}
-    if not all(each.is_whole for each in versions):
+    if not all(settings.is_whole for settings in versions):
         values.pop(WHOLE, None)
     return Settings(values, [row for row in rows if row.key != FLAGS_LOGGED], last.minor, frozenset(unknown))
 
@@ -97,34 +101,38 @@ def _agreed(versions: list[Settings], rows: list[Setting]) -> Settings:
 class _OneKubelet:
     def __init__(self, rows: Iterable[Setting], when: When, minor: int | None) -> None:
         self._of_kind, self._minor = _snapshots(rows, when), minor
-        every = [each for kind in self._of_kind.values() for each in kind]
-        self._starts = [each.observed for each in every if _is_logged(each.row)]
-        self._served = {id(each.row): each.observed for each in every if each.row[0].via == "configz"}
+        every = [dated for kind in self._of_kind.values() for dated in kind]
+        self._starts = [dated.observed for dated in every if _is_logged(dated.row)]
+        self._served = {id(dated.row): dated.observed for dated in every if dated.row[0].via == "configz"}
         self._known: dict[object, Settings] = {}
 
     def _candidates(self, snapshots: list[Dated[Snapshot]], moment: Moment | None) -> list[Snapshot]:
-        if moment and any(_is_logged(each.row) and is_after(moment, each.observed) for each in snapshots):
+        if moment and any(_is_logged(snapshot.row) and is_after(moment, snapshot.observed) for snapshot in snapshots):
             # What a kubelet logs as it starts holds until its next start.
-            snapshots = [each for each in snapshots if not (_is_logged(each.row) and is_after(each.observed, moment))]
+            snapshots = [
+                snapshot
+                for snapshot in snapshots
+                if not (_is_logged(snapshot.row) and is_after(snapshot.observed, moment))
+            ]
         return nearest(snapshots, moment)
 
     def _trusted(self, moment: Moment | None, served: list[Moment | None]) -> tuple[bool, bool]:
         """Return whether the logged start may be the one that held, and whether the one that configz shows may."""
-        earlier = [each for each in self._starts if moment is None or is_after(moment, each)]
+        earlier = [start for start in self._starts if moment is None or is_after(moment, start)]
         if not served or not earlier:
             return False, True
-        if any(all(is_after(start, each) for each in served) for start in earlier):
+        if any(all(is_after(start, moment) for moment in served) for start in earlier):
             return True, False  # configz was saved before that start.
         if moment is None:
-            return any(seconds_between(each, start) is None for each in served for start in earlier), True
+            return any(seconds_between(moment, start) is None for moment in served for start in earlier), True
         return True, not any(is_after(start, moment) for start in self._starts)
 
     def at(self, moment: Moment | None) -> Settings:
         kinds = [self._candidates(snapshots, moment) for snapshots in self._of_kind.values()]
-        chosen = [id(each) for kind in kinds for each in kind]
-        trusted = self._trusted(moment, [self._served[each] for each in chosen if each in self._served])
+        chosen = [id(snapshot) for kind in kinds for snapshot in kind]
+        trusted = self._trusted(moment, [self._served[identity] for identity in chosen if identity in self._served])
         if (key := (trusted, *chosen)) not in self._known:
-            rows = [row for kind in kinds for each in kind for row in each]
+            rows = [row for kind in kinds for snapshot in kind for row in snapshot]
             self._known[key] = _agreed(list(self._versions(kinds, *trusted)), rows)
         return self._known[key]
 
@@ -134,7 +142,9 @@ class _OneKubelet:
             rows: list[Setting] = []
             for kind in kinds:
                 winner = kind[turn % len(kind)]
-                rows += (row for each in kind if each is not winner and not _is_whole(each) for row in each)
+                rows += (
+                    row for snapshot in kind if snapshot is not winner and not _is_whole(snapshot) for row in snapshot
+                )
                 rows += winner
             if as_logged:
                 yield effective(
@@ -150,12 +160,12 @@ class SettingsHistory:
         # Any one of several node groups may be this node's.
         configs = rival_configs(rows) if any(row.group for row in rows) else []
         running = [row for row in rows if row.via in ("start-up line", "configz") or _is_logged([row])]
-        choices = [[*each.rows, *running] for each in configs if each.rows[0].via != "configz"] or [rows]
-        self._choices = [_OneKubelet(each, when, minor) for each in choices]
+        choices = [[*config.rows, *running] for config in configs if config.rows[0].via != "configz"] or [rows]
+        self._choices = [_OneKubelet(choice, when, minor) for choice in choices]
 
     def at(self, moment: Moment | None) -> Settings:
         """Return the settings at a moment, or without one now. A key in conflict is unknown."""
-        versions = [each.at(moment) for each in self._choices]
+        versions = [kubelet.at(moment) for kubelet in self._choices]
         if len(versions) == 1:
             return versions[0]
-        return _agreed(versions, list({id(row): row for each in versions for row in each.rows}.values()))
+        return _agreed(versions, list({id(row): row for settings in versions for row in settings.rows}.values()))

@@ -1,12 +1,9 @@
 """What several snapshots of one thing say of a moment. Neither a file's name nor its place among others counts."""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from forensics.evidence.moments import Moment, is_after, seconds_between
-
-Row = TypeVar("Row")
-Value = TypeVar("Value")
 
 
 class Dated[Row](NamedTuple):
@@ -20,17 +17,23 @@ def nearest[Row](snapshots: Sequence[Dated[Row]], moment: Moment | None) -> list
 
     Without a moment the question is about the present, which the latest shows.
     """
-    clock = moment or next((each.observed for each in snapshots if each.observed and each.observed.is_utc), None)
-    dated = [each for each in snapshots if seconds_between(each.observed, clock) is not None]
-    has_versions = all(each.version is not None for each in dated)
+    clock = moment or next(
+        (snapshot.observed for snapshot in snapshots if snapshot.observed and snapshot.observed.is_utc), None
+    )
+    dated = [snapshot for snapshot in snapshots if seconds_between(snapshot.observed, clock) is not None]
+    has_versions = all(other.version is not None for other in dated)
 
-    def order(each: Dated[Row]) -> tuple[int, int]:
-        return each.observed.at if each.observed else 0, (each.version or 0) if has_versions else 0
+    def order(dated: Dated[Row]) -> tuple[int, int]:
+        return dated.observed.at if dated.observed else 0, (dated.version or 0) if has_versions else 0
 
-    earlier = [order(each) for each in dated if moment is None or is_after(moment, each.observed)]
-    later = [order(each) for each in dated if moment is not None and not is_after(moment, each.observed)]
+    earlier = [order(other) for other in dated if moment is None or is_after(moment, other.observed)]
+    later = [order(other) for other in dated if moment is not None and not is_after(moment, other.observed)]
     sides = max(earlier, default=None), min(later, default=None)
-    return [each.row for each in snapshots if seconds_between(each.observed, clock) is None or order(each) in sides]
+    return [
+        snapshot.row
+        for snapshot in snapshots
+        if seconds_between(snapshot.observed, clock) is None or order(snapshot) in sides
+    ]
 
 
 def agreed[Value](values: Iterable[Value | None]) -> tuple[Value | None, bool]:
@@ -50,7 +53,7 @@ def merged[Row](
     """Return each field's value at a moment, and the fields in which the snapshots conflict."""
     values, conflicts = {}, []
     for name in fields:
-        showing = [each for each in snapshots if getattr(each.row, name) is not None]
+        showing = [snapshot for snapshot in snapshots if getattr(snapshot.row, name) is not None]
         values[name], is_conflict = agreed(getattr(row, name) for row in nearest(showing, moment))
         if is_conflict:
             conflicts.append(name)

@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 from enum import Enum
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from forensics.evidence.index import Evidence
 from forensics.evidence.nodes import NodeId
 from forensics.evidence.snapshots import agreed
-from parsers.frames.common import Kind
-from parsers.frames.kernel import OomScope, UserspaceKill
-from parsers.frames.node_logs import Edge, Version
+from parsers.records.common import Kind
+from parsers.records.kernel import OomScope, UserspaceKill
+from parsers.records.node_logs import Edge, Version
 
 
 class Distribution(Enum):
@@ -33,42 +33,42 @@ class System(NamedTuple):
     runtime: Runtime | None = None
 
 
-_Marked = TypeVar("_Marked", Distribution, Runtime)
-
-
-def _marked[Marked: (Distribution, Runtime)](choices: type[_Marked], signs: set[str]) -> _Marked | None:
+def _marked[Marked: (Distribution, Runtime)](choices: type[Marked], signs: set[str]) -> Marked | None:
     text = " ".join(signs).lower().replace("cri-o", "crio")
-    return next((each for each in choices if each.value in text), None)
+    return next((choice for choice in choices if choice.value in text), None)
 
 
 def _signs(evidence: Evidence) -> dict[NodeId | None, set[str]]:
     signs: dict[NodeId | None, set[str]] = defaultdict(set)
-    for machine, rows in evidence.node_rows.items():
+    for node_id, rows in evidence.node_rows.items():
         for row in rows:
             runtime = (row.runtime_version or "").partition("://")[0]  # RKE2's containerd has a k3s version.
-            signs[machine] |= set(filter(None, (row.kubelet_version, row.os_image, row.kernel_version, runtime)))
+            signs[node_id] |= set(filter(None, (row.kubelet_version, row.os_image, row.kernel_version, runtime)))
     for line in evidence.of(Kind.VERSION, Kind.OOM_CPU, Kind.BOOTED, Kind.ROUTINE, Kind.USERSPACE_KILL):
         if isinstance(line, Version | Edge | UserspaceKill):
             said = (
                 line.version if isinstance(line, Version) else line.program if isinstance(line, Edge) else line.killer
             )
-            signs[evidence.machines.of(line)].add(said or "")
-    for scope in evidence.records(OomScope, Kind.OOM_SUMMARY, Kind.OOM_TASK_IN):
+            signs[evidence.node_ids.of(line)].add(said or "")
+    for scope in evidence.messages_as(OomScope, Kind.OOM_SUMMARY, Kind.OOM_TASK_IN):
         if "/crio-" in (scope.task_cgroup or ""):
-            signs[evidence.machines.of(scope)].add(Runtime.CRIO.value)
+            signs[evidence.node_ids.of(scope)].add(Runtime.CRIO.value)
     return signs
 
 
 class Systems:
     def __init__(self, evidence: Evidence) -> None:
         self._of = {
-            machine: System(_marked(Distribution, signs), _marked(Runtime, signs))
-            for machine, signs in _signs(evidence).items()
+            node_id: System(_marked(Distribution, signs), _marked(Runtime, signs))
+            for node_id, signs in _signs(evidence).items()
         }
-        shown = [each for each in self._of.values() if any(each)]
+        shown = [system for system in self._of.values() if any(system)]
         self._of_all = agreed(shown)[0] or System()
 
-    def of(self, machine: NodeId | None) -> System:
-        """A node that shows nothing is taken to be like the others, where those are all alike."""
-        own = self._of.get(machine, System())
+    def of(self, node_id: NodeId | None) -> System:
+        """Return a node's distribution and runtime.
+
+        A node that shows nothing is taken to be like the others, where those are all alike.
+        """
+        own = self._of.get(node_id, System())
         return own if any(own) else self._of_all

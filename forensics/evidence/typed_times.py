@@ -26,7 +26,7 @@ def named_zone(name: str) -> tzinfo | None:
     from dateutil import tz
 
     # People type names in lower case, and troubleshoot records them in upper. gettz alone would also open any path.
-    return next((tz.gettz(each) for each in available_timezones() if each.lower() == name.lower()), None)
+    return next((tz.gettz(known) for known in available_timezones() if known.lower() == name.lower()), None)
 
 
 def _abbreviated(name: str | None, offset_s: int | None) -> tzinfo | None:
@@ -56,7 +56,7 @@ def typed_time(text: str, zone: str | None, now: datetime) -> datetime | None:
     """Return a time in UTC, or None where the text gives none or several. An age counts back from `now`.
 
     >>> now = datetime(2026, 3, 14, 12, tzinfo=UTC)
-    >>> [f"{typed_time(each, None, now):%d %H:%M}" for each in ("2h", "Sat, 14 Mar 2026 18:26:00 +0900")]
+    >>> [f"{typed_time(typed, None, now):%d %H:%M}" for typed in ("2h", "Sat, 14 Mar 2026 18:26:00 +0900")]
     ['14 10:00', '14 09:26']
     >>> typed_time("03/04/2026 10:00", None, now), typed_time("Mar 14 10:00", None, now)
     (None, None)

@@ -1,4 +1,4 @@
-"""A clock's offset from UTC at a face. In the hour that daylight saving repeats, a face has two."""
+"""A clock's offset from UTC at a wall-clock time. In the hour that daylight saving repeats, there are two."""
 
 from bisect import bisect, insort
 from collections import defaultdict
@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from itertools import pairwise
 
 from forensics.evidence.typed_times import named_zone
-from parsers.frames.common import Message
+from parsers.records.common import Message
 from parsers.values.stamps import SECOND_US
 
 QUARTER_US = 900 * SECOND_US
@@ -17,10 +17,10 @@ _REPEATED_QUARTERS = 4
 Offsets = tuple[int, ...]  # In microseconds: none, one, or the earlier and the later reading's.
 
 
-def offsets_in(zone_name: str, face: datetime) -> Offsets:
+def offsets_in(zone_name: str, wall: datetime) -> Offsets:
     zone = named_zone(zone_name)
-    found = (zone.utcoffset(face.replace(fold=fold)) for fold in (0, 1)) if zone else ()
-    return tuple(sorted({each // timedelta(microseconds=1) for each in found if each is not None}, reverse=True))
+    found = (zone.utcoffset(wall.replace(fold=fold)) for fold in (0, 1)) if zone else ()
+    return tuple(sorted({offset // timedelta(microseconds=1) for offset in found if offset is not None}, reverse=True))
 
 
 class Proofs:
@@ -35,18 +35,18 @@ class Proofs:
             self._offset_in[quarter] = offset_us
             insort(self._quarters_of[offset_us], quarter)
 
-    def _distance(self, face_us: int, offset_us: int) -> int:
-        """Return how many quarter-hours lie between this reading of a face and the nearest proof of its offset."""
-        quarter, proved = (face_us - offset_us) // QUARTER_US, self._quarters_of[offset_us]
+    def _distance(self, wall_us: int, offset_us: int) -> int:
+        """Return how many quarter-hours lie between this reading of a wall clock and the nearest proof of it."""
+        quarter, proved = (wall_us - offset_us) // QUARTER_US, self._quarters_of[offset_us]
         at = bisect(proved, quarter)
-        return min(abs(each - quarter) for each in proved[max(0, at - 1) : at + 1])
+        return min(abs(other - quarter) for other in proved[max(0, at - 1) : at + 1])
 
-    def at(self, face_us: int) -> Offsets:
+    def at(self, wall_us: int) -> Offsets:
         if len(self._quarters_of) < 2:
             return tuple(self._quarters_of)
-        nearest, other, *_ = sorted(self._quarters_of, key=lambda each: (self._distance(face_us, each), each))
-        is_refuted = self._offset_in.get((face_us - other) // QUARTER_US, other) != other
-        is_repeated = abs(nearest - other) <= HOUR_US and self._distance(face_us, other) < _REPEATED_QUARTERS
+        nearest, other, *_ = sorted(self._quarters_of, key=lambda offset: (self._distance(wall_us, offset), offset))
+        is_refuted = self._offset_in.get((wall_us - other) // QUARTER_US, other) != other
+        is_repeated = abs(nearest - other) <= HOUR_US and self._distance(wall_us, other) < _REPEATED_QUARTERS
         return (max(nearest, other), min(nearest, other)) if is_repeated and not is_refuted else (nearest,)
 
 
@@ -58,16 +58,16 @@ class RepeatedHours:
         self._steps: dict[tuple[str, str | None], list[tuple[int, int]]] | None = None
 
     def _steps_back(self) -> dict[tuple[str, str | None], list[tuple[int, int]]]:
-        """Return each log's steps back, as the face and the position after the step."""
+        """Return each log's steps back, as the wall-clock time and the position after the step."""
         logs: dict[tuple[str, str | None], list[tuple[int, int]]] = defaultdict(list)
         for message in self._messages:
-            if (stamp := message.stamp or message.inner) and stamp.face_us and stamp.offset_s is None:
-                logs[message.origin.source, message.host].append((message.position, stamp.face_us))
+            if (stamp := message.stamp or message.inner) and stamp.wall_us and stamp.offset_s is None:
+                logs[message.origin.source, message.node].append((message.position, stamp.wall_us))
         return {
             log: [
-                (face, position)
-                for (_, before), (position, face) in pairwise(sorted(lines))
-                if _OUT_OF_ORDER_US < before - face <= HOUR_US
+                (wall, position)
+                for (_, before), (position, wall) in pairwise(sorted(lines))
+                if _OUT_OF_ORDER_US < before - wall <= HOUR_US
             ]
             for log, lines in logs.items()
         }
@@ -77,7 +77,7 @@ class RepeatedHours:
         if self._steps is None:
             self._steps = self._steps_back()
         stamp = message.stamp or message.inner
-        face = (stamp and stamp.face_us) or 0
-        steps = self._steps.get((message.origin.source, message.host), ())
-        near = [position for after, position in steps if abs(after - face) <= HOUR_US]
+        wall = (stamp and stamp.wall_us) or 0
+        steps = self._steps.get((message.origin.source, message.node), ())
+        near = [position for after, position in steps if abs(after - wall) <= HOUR_US]
         return message.position >= near[0] if len(near) == 1 else None

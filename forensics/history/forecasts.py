@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from forensics.history.records import Forecast, Life, PodKey
+from forensics.history.queries import Forecast, Life, PodKey
 from forensics.history.runs import container_tracks, ends_ms, growing, ms_to_fill
 from forensics.history.tracks import Tracks, holds_ms
 
@@ -16,7 +16,7 @@ _HORIZON = 10
 
 def forecasts(tracks: Tracks, life_of: LifeOf) -> list[Forecast]:
     runs = container_tracks(tracks.all)
-    newest_ms = max((each.last.last_ms for each in runs), default=0)
+    newest_ms = max((track.last.last_ms for track in runs), default=0)
     lives = {}
     for track, end_ms in ends_ms(tracks, runs).items():
         labels = track.labels
@@ -28,5 +28,5 @@ def forecasts(tracks: Tracks, life_of: LifeOf) -> list[Forecast]:
         if run.limit_bytes and run.growth_bytes_per_hour:
             left_ms = ms_to_fill(max(run.limit_bytes - run.final_bytes, 0), run.growth_bytes_per_hour)
             if run.sample_count >= _LEAST_SAMPLES and left_ms <= _HORIZON * (run.last.time_ms - run.first_ms):
-                found.append(Forecast(lives[life].labels.host, run, run.last.time_ms + left_ms))
-    return sorted(found, key=lambda each: (each.reaches_limit_ms, each.run.life.pod.name or ""))
+                found.append(Forecast(lives[life].labels.node, run, run.last.time_ms + left_ms))
+    return sorted(found, key=lambda forecast: (forecast.reaches_limit_ms, forecast.run.life.pod.name or ""))

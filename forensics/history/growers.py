@@ -12,7 +12,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from forensics.history.nodes import HolderOf, NodeHistory, Reading, Sizes, added, by_holder
-from forensics.history.records import MINUTE_MS, SECOND_MS, Grower, PodKey
+from forensics.history.queries import MINUTE_MS, SECOND_MS, Grower, PodKey
 from forensics.history.tracks import Track
 
 RequestOf = Callable[[PodKey], int | None]
@@ -47,12 +47,15 @@ def times_before(at_ms: int, first_ms: int) -> list[int]:
 
 
 def _smoothed(sizes: Sizes) -> Sizes:
-    """A running median, which takes out a burst or a late sample and leaves a step or a slope as it is."""
+    """Return the sizes without bursts.
+
+    A running median, which takes out a burst or a late sample and leaves a step or a slope as it is.
+    """
     smooth = list(sizes)
     for at in range(1, len(sizes) - 1):
         reach = min(2, at, len(sizes) - 1 - at)
         if sizes[at] is not None:
-            near = sorted([each for each in sizes[at - reach : at + reach + 1] if each is not None])
+            near = sorted([size for size in sizes[at - reach : at + reach + 1] if size is not None])
             smooth[at] = near[len(near) // 2]
     return smooth
 
@@ -72,7 +75,7 @@ def _latest_rise(times: Sequence[int], sizes: Sizes, height: int, jump_ms: int) 
             continue
         span_ms = times[height] - times[start]
         marks = [
-            next((each for at, each in known[place:] if times[at] >= times[start] + span_ms * quarter / 4), top)
+            next((size for at, size in known[place:] if times[at] >= times[start] + span_ms * quarter / 4), top)
             for quarter in (1, 2, 3)
         ]
         shares = [(later - earlier) / size for earlier, later in pairwise([base, *marks, top])]
@@ -94,7 +97,7 @@ def _height(total: Sizes, scale: float) -> int:
     return min(below[-1] + 1, len(total) - 1) if below else len(total) - 1
 
 
-class Shortage:
+class NodeGrowth:
     def __init__(self, node: NodeHistory, at_ms: int, *, has_all_pods: bool, capacity_bytes: int | None) -> None:
         self._node, self._has_all_pods = node, has_all_pods
         self._times = times_before(at_ms, node.first_ms or at_ms)
@@ -102,7 +105,7 @@ class Shortage:
         total = reading.total or added(reading.pods.values(), len(self._times))
         self._scale = node.capacity_bytes or capacity_bytes or max(filter(None, total), default=0)
         self._height = _height(total, self._scale)
-        intervals = [each.last.interval_ms for each in node.runs] or [0]
+        intervals = [track.last.interval_ms for track in node.runs] or [0]
         self._jump_ms = max(_JUMP_MS, round(_JUMP_INTERVALS * median(intervals)))
 
     def _rise(self, sizes: Sizes) -> _Rise:
@@ -128,14 +131,19 @@ class Shortage:
         return rise
 
     def _is_arrival_within_request(self, tracks: dict[Track, Sizes], rise: _Rise, requests: RequestOf) -> bool:
-        """The scheduler made room for such a pod, so the shortage is another's doing."""
+        """Return whether the rise is a new pod that stays within its request.
+
+        The scheduler made room for such a pod, so the shortage is another's doing.
+        """
         gained = [
-            each for each, sizes in tracks.items() if (sizes[rise.end] or 0) - (sizes[rise.start] or 0) > rise.size / 10
+            track
+            for track, sizes in tracks.items()
+            if (sizes[rise.end] or 0) - (sizes[rise.start] or 0) > rise.size / 10
         ]
-        if not all(each.first_ms >= self._times[self._height] - 2 * self._jump_ms for each in gained):
+        if not all(track.first_ms >= self._times[self._height] - 2 * self._jump_ms for track in gained):
             return False
-        used = sum(tracks[each][rise.end] or 0 for each in gained)
-        asked = sum(requests(pod) or 0 for pod in {each.pod for each in gained})
+        used = sum(tracks[track][rise.end] or 0 for track in gained)
+        asked = sum(requests(pod) or 0 for pod in {track.pod for track in gained})
         return used - asked < _LEAST_GROWTH * self._scale
 
     def grower(self, holder_of: HolderOf, requests: RequestOf) -> Grower | None:
@@ -145,14 +153,14 @@ class Shortage:
         rises = {holder: self._of_holder(tracks) for holder, tracks in held.items()}
         outside = self._outside(reading)
         unseen = self._rise(reading.unseen_pods).size if reading.unseen_pods else 0
-        sizes = sorted([*(each.size for each in rises.values()), outside.size, unseen], reverse=True)
+        sizes = sorted([*(rise.size for rise in rises.values()), outside.size, unseen], reverse=True)
         least = (_LEAST_GROWTH if reading.total or reading.unseen_pods else _LEAST_GROWTH_ALONE) * self._scale
         others = sum(sizes[1:])
         if not sizes[0] or sizes[0] < max(least, _STANDS_OUT * sizes[1], others) or sizes[0] == unseen:
             return None
         if sizes[0] == outside.size:
             return self._outside_pods(outside, others)
-        holder = max(rises, key=lambda each: rises[each].size)
+        holder = max(rises, key=lambda rise: rises[rise].size)
         if self._is_arrival_within_request(held[holder], rises[holder], requests):
             return None
         return self._in_pods(holder, held[holder], rises[holder], others)
@@ -171,7 +179,7 @@ class Shortage:
             times[1],
             round(smooth[rise.end] or 0),
             round(others),
-            tuple(cite for each in cited for time in times if (cite := self._node.cite(each, time))),
+            tuple(cite for track in cited for time in times if (cite := self._node.cite(track, time))),
             round(self._scale - used)
             if self._node.capacity_bytes and (used := (self._reading.total or [0])[-1])
             else None,
@@ -179,12 +187,12 @@ class Shortage:
         )
 
     def _in_pods(self, holder: Hashable, tracks: dict[Track, Sizes], rise: _Rise, others: float) -> Grower:
-        track = max(tracks, key=lambda each: (tracks[each][rise.end] or 0) - (tracks[each][rise.start] or 0))
+        track = max(tracks, key=lambda track: (tracks[track][rise.end] or 0) - (tracks[track][rise.start] or 0))
         alike = [
             track,
-            *(each for each in tracks if each is not track and each.labels.container == track.labels.container),
+            *(other for other in tracks if other is not track and other.labels.container == track.labels.container),
         ]
-        sizes = tuple(round(size or 0) for each in alike if (size := tracks[each][rise.end]) or each is track)
+        sizes = tuple(round(size or 0) for other in alike if (size := tracks[other][rise.end]) or other is track)
         grower = self._grower(holder, track, added(tracks.values(), len(self._times)), rise, others, [track])
         return replace(grower, container_bytes=sizes)
 
@@ -196,7 +204,7 @@ class Shortage:
         lag_ms = MINUTE_MS // 2 if node.root and node.all_pods else self._jump_ms // 2
         if self._times[rise.end] - self._times[since] <= lag_ms:
             return None
-        units = {each: self._rise(its).size for each, its in self._reading.units.items()}
-        unit = next((each for each, size in units.items() if size > rise.size / 2), None)
-        cited = [unit] if unit else [each for each in (node.all_pods, node.root or node.host) if each]
+        units = {track: self._rise(its).size for track, its in self._reading.units.items()}
+        unit = next((track for track, size in units.items() if size > rise.size / 2), None)
+        cited = [unit] if unit else [track for track in (node.all_pods, node.root or node.host) if track]
         return self._grower(None, unit, sizes, rise, others, cited)

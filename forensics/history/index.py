@@ -14,16 +14,16 @@ from forensics.evidence.pods import PodRecord
 from forensics.evidence.typed_times import named_zone
 from forensics.history import legends, pictures, runs
 from forensics.history.forecasts import forecasts
-from forensics.history.growers import Shortage
+from forensics.history.growers import NodeGrowth
 from forensics.history.nodes import NodeHistory
-from forensics.history.records import (
+from forensics.history.queries import (
     MINUTE_MS,
     SECOND_MS,
     Available,
+    Consumer,
     Forecast,
     Grower,
     Held,
-    Holder,
     Life,
     PodKey,
     Point,
@@ -32,9 +32,9 @@ from forensics.history.records import (
     time_ms,
 )
 from forensics.history.tracks import Track, Tracks
-from parsers.frames.common import Kind
-from parsers.frames.node_logs import PodList
-from parsers.frames.samples import joined
+from parsers.records.common import Kind
+from parsers.records.node_logs import PodList
+from parsers.records.samples import joined
 
 _UNSAMPLED_S = 120  # A pod this young may have no series yet.
 _RANKED_WITHIN_S = 120
@@ -58,8 +58,8 @@ class History:
     def __init__(self, evidence: Evidence) -> None:
         self._evidence: Evidence = weakref.proxy(evidence)
         self._ends: dict[tuple[PodRecord | None, str | None], list[int]] = {}
-        series, table = evidence.frames.series, joined(each.table for each in evidence.frames.samples)
-        given = (each.value for each in evidence.frames.context if each.key == "given_zone")
+        series, table = evidence.records.series, joined(samples.table for samples in evidence.records.samples)
+        given = (context.value for context in evidence.records.context if context.key == "given_zone")
         zone = evidence.hints.zone or next(given, None)
         self.adopted = legends.adopt(series, table, self._containers, named_zone(zone) if zone else None)
         self.tracks = Tracks(self.adopted.series, self.adopted.table)
@@ -74,7 +74,7 @@ class History:
     def is_unused(self) -> bool:
         """Whether there is history of containers, and no answer has rested on it."""
         return not self._has_answered and any(
-            each.labels.container and each.last.samples > 1 for each in self.tracks.all
+            track.labels.container and track.last.samples > 1 for track in self.tracks.all
         )
 
     def _ends_ms(self, pod: PodRecord | None, container: str | None) -> list[int]:
@@ -95,9 +95,9 @@ class History:
         for pod in self._evidence.identity.pods:
             running = self._evidence.spec_at(pod, None).running
             found += [
-                legends.Known(key_of(pod), each.name, len(running) == 1, tuple(self._ends_ms(pod, each.name)))
-                for each in running
-                if each.name and pod.name
+                legends.Known(key_of(pod), container.name, len(running) == 1, tuple(self._ends_ms(pod, container.name)))
+                for container in running
+                if container.name and pod.name
             ]
         return found
 
@@ -106,14 +106,14 @@ class History:
         if key not in self._pods:
             identity = self._evidence.identity
             named = identity.named(key.namespace, key.name) if key.name else []
-            fitting = [each for each in named if not (each.uid and key.uid) or "-" not in key.uid]
+            fitting = [pod for pod in named if not (pod.uid and key.uid) or "-" not in key.uid]
             known = identity.by_uid.get(key.uid or "") or (fitting[0] if len(fitting) == 1 else None)
             self._pods[key] = known or PodRecord(key.uid, key.namespace, key.name)
         return self._pods[key]
 
-    def holder(self, key: PodKey) -> Holder:
+    def holder(self, key: PodKey) -> Consumer:
         pod = self.pod(key)
-        return Holder(pod.namespace, pod.workload, None if pod.workload else pod.name or pod.uid)
+        return Consumer(pod.namespace, pod.workload, None if pod.workload else pod.name or pod.uid)
 
     def limit(self, pod: PodRecord | None, container: str | None, at_ms: int) -> int | None:
         spec = self._evidence.spec_at(pod, moment_at(at_ms))
@@ -154,11 +154,11 @@ class History:
 
     def before_kills(self, lives: Sequence[Life]) -> dict[Life, RunHistory]:
         """Return what the samples show of runs that ended at their limit."""
-        if new := [each for each in lives if each not in self._killed]:
+        if new := [life for life in lives if life not in self._killed]:
             found = runs.before_kills(self.tracks, new)
-            self._killed |= {each: found.get(each) for each in new}
+            self._killed |= {life: found.get(life) for life in new}
             self._has_answered |= bool(found)
-        return {each: shown for each in lives if (shown := self._killed[each])}
+        return {life: shown for life in lives if (shown := self._killed[life])}
 
     def until(self, life: Life) -> RunHistory | None:
         """Return what the samples show of a run that had not reached its limit."""
@@ -168,7 +168,7 @@ class History:
 
     def size_at(self, pod: PodRecord, moment: Moment) -> int:
         """Return what a pod's containers held at their last samples before a moment."""
-        node, at_ms = self.node(pod.machine), time_ms(moment)
+        node, at_ms = self.node(pod.node_id), time_ms(moment)
         if not node or not at_ms:
             return 0
         sizes = node.read([at_ms], has_all_pods=False).pods
@@ -176,7 +176,7 @@ class History:
 
     def tracks_of(self, pods: Iterable[PodRecord], container: str | None) -> dict[Track, int]:
         """Return the tracks of a container in these pods, each with its end."""
-        own = runs.container_tracks((each for pod in pods for each in self.tracks.of_pod(key_of(pod))), container)
+        own = runs.container_tracks((track for pod in pods for track in self.tracks.of_pod(key_of(pod))), container)
         ends_ms = runs.ends_ms(self.tracks, own)
         for track in own:
             run = self._evidence.identity.by_id.get(track.labels.container_id or "")
@@ -210,78 +210,78 @@ class History:
     def _pods_on(self) -> dict[NodeId | None, list[PodRecord]]:
         found = defaultdict(list)
         for pod in self._evidence.identity.pods:
-            found[pod.machine].append(pod)
+            found[pod.node_id].append(pod)
         return found
 
-    def node(self, machine: NodeId | None) -> NodeHistory | None:
-        if not machine or not (name := node_name(machine)):
+    def node(self, node_id: NodeId | None) -> NodeHistory | None:
+        if not node_id or not (name := node_name(node_id)):
             return None
-        if machine not in self._nodes:
-            self._nodes[machine] = NodeHistory(
-                self.tracks, name, [key_of(pod) for pod in self._pods_on.get(machine, ())]
+        if node_id not in self._nodes:
+            self._nodes[node_id] = NodeHistory(
+                self.tracks, name, [key_of(pod) for pod in self._pods_on.get(node_id, ())]
             )
-        return self._nodes[machine]
+        return self._nodes[node_id]
 
-    def has_all_pods(self, machine: NodeId | None, moment: Moment) -> bool:
+    def has_all_pods(self, node_id: NodeId | None, moment: Moment) -> bool:
         """Return whether the series seem to cover every pod on a node. A query often asks for one namespace only."""
-        evidence, node = self._evidence, self.node(machine)
+        evidence, node = self._evidence, self.node(node_id)
         if not node:
             return False
         ranked = [
-            PodKey(each.namespace, each.pod)
-            for line in evidence.records(PodList, Kind.PODS_RANKED)
-            if evidence.machines.of(line) == machine and are_within(evidence.when(line), moment, _RANKED_WITHIN_S)
-            for each in line.pods or ()
+            PodKey(name.namespace, name.pod)
+            for line in evidence.messages_as(PodList, Kind.PODS_RANKED)
+            if evidence.node_ids.of(line) == node_id and are_within(evidence.when(line), moment, _RANKED_WITHIN_S)
+            for name in line.pods or ()
         ]
-        older = [pod for pod in self._pods_on.get(machine, ()) if is_after(moment, pod.created, _UNSAMPLED_S)]
+        older = [pod for pod in self._pods_on.get(node_id, ()) if is_after(moment, pod.created, _UNSAMPLED_S)]
         running = [key_of(pod) for pod in older if pod.last_phase == "Running"]
         others = [node.has_series_of(key_of(pod)) for pod in older if not pod.last_phase]
-        is_wide = bool(ranked) or len({each.labels.namespace for each in node.runs}) > 1
+        is_wide = bool(ranked) or len({track.labels.namespace for track in node.runs}) > 1
         return (
             is_wide and all(map(node.has_series_of, ranked + running)) and sum(others) >= _SAMPLED_SHARE * len(others)
         )
 
-    def grower(self, machine: NodeId | None, moment: Moment | None, victims: Sequence[PodRecord]) -> Grower | None:
-        if (machine, moment) not in self._growers:
-            self._growers[machine, moment] = self._grower(machine, moment, victims)
-        return self._growers[machine, moment]
+    def grower(self, node_id: NodeId | None, moment: Moment | None, victims: Sequence[PodRecord]) -> Grower | None:
+        if (node_id, moment) not in self._growers:
+            self._growers[node_id, moment] = self._grower(node_id, moment, victims)
+        return self._growers[node_id, moment]
 
-    def _grower(self, machine: NodeId | None, moment: Moment | None, victims: Sequence[PodRecord]) -> Grower | None:
+    def _grower(self, node_id: NodeId | None, moment: Moment | None, victims: Sequence[PodRecord]) -> Grower | None:
         """Return who grew before a node ran short. Samples that show other pods but no victim are another node's."""
-        node, at_ms = self.node(machine), time_ms(moment)
+        node, at_ms = self.node(node_id), time_ms(moment)
         if not node or not at_ms or not moment or not node.first_ms or node.first_ms >= at_ms:
             return None
         older = [key_of(pod) for pod in victims if is_after(moment, pod.created, _UNSAMPLED_S)]
-        is_known = any(node.has_series_of(key_of(pod)) for pod in self._pods_on.get(machine, ()) if pod.uid)
+        is_known = any(node.has_series_of(key_of(pod)) for pod in self._pods_on.get(node_id, ()) if pod.uid)
         if node.runs and older and not is_known and not any(map(node.has_series_of, older)):
             return None
-        shortage = Shortage(
+        shortage = NodeGrowth(
             node,
             at_ms,
-            has_all_pods=self.has_all_pods(machine, moment),
-            capacity_bytes=self._evidence.node_at(machine, moment).memory_bytes,
+            has_all_pods=self.has_all_pods(node_id, moment),
+            capacity_bytes=self._evidence.node_at(node_id, moment).memory_bytes,
         )
         grower = shortage.grower(self.holder, lambda key: self._evidence.spec_at(self.pod(key), moment).request())
         self._has_answered |= bool(grower)
         return grower
 
-    def _available(self, machine: NodeId | None, moment: Moment | None, steps: Sequence[int]) -> Available | None:
-        node, at_ms = self.node(machine), time_ms(moment)
+    def _available(self, node_id: NodeId | None, moment: Moment | None, steps: Sequence[int]) -> Available | None:
+        node, at_ms = self.node(node_id), time_ms(moment)
         if not node or not at_ms:
             return None
-        return node.available(at_ms, steps, self._evidence.node_at(machine, moment).memory_bytes)
+        return node.available(at_ms, steps, self._evidence.node_at(node_id, moment).memory_bytes)
 
-    def had_spare(self, machine: NodeId | None, moment: Moment | None, unsampled_bytes: int) -> bool:
+    def had_spare(self, node_id: NodeId | None, moment: Moment | None, unsampled_bytes: int) -> bool:
         """Return whether a node, and the part of it that pods may use, had room even after `unsampled_bytes`."""
-        if not (found := self._available(machine, moment, (-1, 0, 1))):
+        if not (found := self._available(node_id, moment, (-1, 0, 1))):
             return False
-        capacity, allocatable = found.capacity_bytes, self._evidence.node_at(machine, moment).allocatable_memory_bytes
+        capacity, allocatable = found.capacity_bytes, self._evidence.node_at(node_id, moment).allocatable_memory_bytes
         reserve = max(capacity - allocatable, _LEAST_SPARE * capacity) if allocatable else _USUAL_RESERVE * capacity
         return found.bytes - unsampled_bytes >= reserve
 
-    def exhausted(self, machine: NodeId | None, moment: Moment | None) -> Available | None:
+    def exhausted(self, node_id: NodeId | None, moment: Moment | None) -> Available | None:
         """Return what a node had left just before a moment, if that was next to nothing."""
-        found = self._available(machine, moment, (-1, 0))
+        found = self._available(node_id, moment, (-1, 0))
         return found if found and found.bytes <= _EXHAUSTED * found.capacity_bytes else None
 
     def lines(self, pod: PodRecord, container: str, from_ms: int, to_ms: int) -> list[tuple[Point, ...]]:
@@ -295,13 +295,17 @@ class History:
         found, limit = pictures.lines(self.tracks, breaks, from_ms, to_ms), self.limit(pod, container, to_ms)
         # A line above the limit is a sum over restarts.
         is_sum = limit and any(track.labels.is_unnamed for track in breaks)
-        return [each for each in found if not is_sum or max(size for _, size in each) <= runs.OVER_LIMIT * (limit or 0)]
+        return [
+            points
+            for points in found
+            if not is_sum or max(size for _, size in points) <= runs.OVER_LIMIT * (limit or 0)
+        ]
 
-    def stack(self, machine: NodeId | None, moment: Moment, from_ms: int, to_ms: int) -> Stack:
+    def stack(self, node_id: NodeId | None, moment: Moment, from_ms: int, to_ms: int) -> Stack:
         """Return a node's memory around a moment before which someone grew."""
-        node, grower = self._nodes[machine], self._growers[machine, moment]
+        node, grower = self._nodes[node_id], self._growers[node_id, moment]
         assert grower  # noqa: S101
         from_ms, to_ms = max(from_ms, node.first_ms or 0), min(to_ms, max(grower.to_ms, node.last_ms))
         return pictures.stack(
-            node, self.holder, grower.holder, from_ms, to_ms, has_all_pods=self.has_all_pods(machine, moment)
+            node, self.holder, grower.holder, from_ms, to_ms, has_all_pods=self.has_all_pods(node_id, moment)
         )

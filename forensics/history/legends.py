@@ -12,8 +12,8 @@ from typing import NamedTuple
 import polars as pl
 from msgspec.structs import replace
 
-from forensics.history.records import HOUR_MS, MINUTE_MS, SECOND_MS, STALE_MS, PodKey
-from parsers.frames.samples import Cgroup, Series
+from forensics.history.queries import HOUR_MS, MINUTE_MS, SECOND_MS, STALE_MS, PodKey
+from parsers.records.samples import Cgroup, Series
 
 _FALL = 0.75  # A restart leaves less than this share.
 _OFFSETS_MS = range(-12 * HOUR_MS, 14 * HOUR_MS + 1, 30 * MINUTE_MS)
@@ -54,29 +54,29 @@ def _candidates(series: Series, known: Sequence[Known]) -> tuple[list[Known], bo
     """Return the containers that a line may show, and whether it names their pod."""
     legend = re.findall(r"[\w.-]*\w", series.legend or "")
     words = {*legend, series.pod, series.container}
-    if of_pod := [each for each in known if each.pod.name in words]:
-        return [each for each in of_pod if each.container in words or each.is_alone], True
+    if of_pod := [other for other in known if other.pod.name in words]:
+        return [known for known in of_pod if known.container in words or known.is_alone], True
     is_bare = not series.pod and len(legend) == 1
-    return [each for each in known if is_bare and each.container in words], False
+    return [other for other in known if is_bare and other.container in words], False
 
 
 def adopt(
     series: Sequence[Series], table: pl.DataFrame, containers: Callable[[], Sequence[Known]], zone: tzinfo | None
 ) -> Adopted:
-    def is_in_doubt(each: Series) -> bool:
-        return not each.has_zone or (each.is_unnamed and not each.container)
+    def is_in_doubt(labels: Series) -> bool:
+        return not labels.has_zone or (labels.is_unnamed and not labels.container)
 
-    adopted = Adopted([each for each in series if not is_in_doubt(each)], table, set(), set(), {})
-    sources = sorted({each.origin.source for each in series if is_in_doubt(each)})
+    adopted = Adopted([labels for labels in series if not is_in_doubt(labels)], table, set(), set(), {})
+    sources = sorted({labels.origin.source for labels in series if is_in_doubt(labels)})
     shifts: dict[int, int] = {}
     known = containers() if sources else ()
     for source in sources:
-        lines = [each for each in series if each.origin.source == source and is_in_doubt(each)]
-        samples = table.filter(pl.col("key").is_in([each.key for each in lines])).drop_nulls("time_ms")
+        lines = [labels for labels in series if labels.origin.source == source and is_in_doubt(labels)]
+        samples = table.filter(pl.col("key").is_in([labels.key for labels in lines])).drop_nulls("time_ms")
         last_ms = samples.select(pl.col("time_ms").max()).item() or 0
         breaks = {key: _breaks(part, last_ms) for (key,), part in samples.partition_by("key", as_dict=True).items()}
         shown = [(line, *_candidates(line, known)) for line in lines]
-        pairs = [(breaks.get(line.key, []), each) for line, candidates, _ in shown for each in candidates]
+        pairs = [(breaks.get(line.key, []), candidate) for line, candidates, _ in shown for candidate in candidates]
         offset_ms = 0 if lines[0].has_zone else _offset_ms(pairs, last_ms, zone)
         if offset_ms is None:
             (adopted.zoneless_sources if pairs else adopted.unnamed_sources).add(source)
@@ -85,7 +85,11 @@ def adopt(
             adopted.offsets_ms[source] = offset_ms
         before = len(adopted.series)
         for line, candidates, names_pod in shown:
-            fitting = [each for each in candidates if names_pod or _fits(breaks.get(line.key, []), each, offset_ms)]
+            fitting = [
+                candidate
+                for candidate in candidates
+                if names_pod or _fits(breaks.get(line.key, []), candidate, offset_ms)
+            ]
             shifts[line.key] = offset_ms
             if line.container or not line.is_unnamed:
                 adopted.series.append(replace(line, has_zone=True))
@@ -95,7 +99,7 @@ def adopt(
                 adopted.series.append(replace(line, **names, cgroup=Cgroup.CONTAINER, legend=None, has_zone=True))
             else:
                 adopted.series.append(replace(line, cgroup=None))  # It still shows the span of its file.
-        if not any(each.cgroup for each in adopted.series[before:]):
+        if not any(labels.cgroup for labels in adopted.series[before:]):
             adopted.unnamed_sources.add(source)
     if any(shifts.values()):
         shift = pl.col("key").replace_strict(shifts, default=0, return_dtype=pl.Int64)
@@ -107,11 +111,11 @@ def _fits(breaks: Sequence[tuple[int, int]], container: Known, offset_ms: int) -
     return any(start <= death + offset_ms <= end for death in container.deaths_ms for start, end in breaks)
 
 
-def _offset_ms(pairs: Sequence[tuple[list[tuple[int, int]], Known]], face_ms: int, zone: tzinfo | None) -> int | None:
+def _offset_ms(pairs: Sequence[tuple[list[tuple[int, int]], Known]], wall_ms: int, zone: tzinfo | None) -> int | None:
     """Return the given zone's offset, or else the only one under which the most lines break when they should."""
     if zone:
-        offset = datetime.fromtimestamp(face_ms // SECOND_MS, UTC).replace(tzinfo=zone).utcoffset()
+        offset = datetime.fromtimestamp(wall_ms // SECOND_MS, UTC).replace(tzinfo=zone).utcoffset()
         return round(offset.total_seconds()) * SECOND_MS if offset else 0
-    fits = {offset: sum(_fits(breaks, each, offset) for breaks, each in pairs) for offset in _OFFSETS_MS}
+    fits = {offset: sum(_fits(breaks, known, offset) for breaks, known in pairs) for offset in _OFFSETS_MS}
     best = [offset for offset, count in fits.items() if count == max(fits.values()) and count]
     return best[0] if len(best) == 1 else None

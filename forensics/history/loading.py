@@ -12,7 +12,7 @@ _LOADED: WeakKeyDictionary[Evidence, History] = WeakKeyDictionary()
 
 
 def history_of(evidence: Evidence) -> History | None:
-    if not evidence.frames.series:
+    if not evidence.records.series:
         return None
     if evidence not in _LOADED:
         from forensics.history.index import History

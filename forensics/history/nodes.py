@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import polars as pl
 
-from forensics.history.records import Available, Measured, PodKey
+from forensics.history.queries import Available, Measured, PodKey
 from forensics.history.runs import container_tracks, ends_ms
 from forensics.history.tracks import Track, Tracks, holds_ms, may_be_same_pod
-from parsers.frames.samples import Cgroup, Metric
+from parsers.records.samples import Cgroup, Metric
 
 Sizes = list[float | None]
 HolderOf = Callable[[PodKey], Hashable]
@@ -42,31 +42,33 @@ class NodeHistory:
         self._tracks = tracks
         known = [track for pod in pods for track in tracks.of_pod(pod)]
         on_node = tracks.on_node(node)
-        clusters = {each.labels.cluster for each in known} or {each.labels.cluster for each in on_node}
-        own = [each for each in on_node if each.labels.cluster in (None, *clusters)]
-        own += (each for each in known if not each.labels.host)
+        clusters = {track.labels.cluster for track in known} or {track.labels.cluster for track in on_node}
+        own = [track for track in on_node if track.labels.cluster in (None, *clusters)]
+        own += (track for track in known if not track.labels.node)
         own = list(dict.fromkeys(own)) if len(clusters - {None}) < 2 else []
         # An unnamed series may be a sum over restarts, which rises when a container dies.
-        containers = [each for each in container_tracks(own) if each.labels.container_id or not each.labels.is_unnamed]
-        named = {(each.labels.namespace, each.labels.pod) for each in containers}
+        containers = [
+            track for track in container_tracks(own) if track.labels.container_id or not track.labels.is_unnamed
+        ]
+        named = {(track.labels.namespace, track.labels.pod) for track in containers}
         self.runs = containers + [
-            each
-            for each in own
-            if each.labels.cgroup is Cgroup.POD
-            and each.measure
-            and not each.labels.is_unnamed
-            and (each.labels.namespace, each.labels.pod) not in named
+            track
+            for track in own
+            if track.labels.cgroup is Cgroup.POD
+            and track.measure
+            and not track.labels.is_unnamed
+            and (track.labels.namespace, track.labels.pod) not in named
         ]
         self.ends_ms = ends_ms(tracks, self.runs)
-        self.units = [each for each in own if each.labels.cgroup is Cgroup.UNIT and each.measure]
-        measured = [each for each in own if Metric.WORKING_SET in each.pieces]
-        self.root = next((each for each in measured if each.labels.cgroup is Cgroup.NODE), None)
-        self.all_pods = next((each for each in measured if each.labels.cgroup is Cgroup.ALL_PODS), None)
-        self._hosts = [each for each in own if each.labels.cgroup is None]
-        self.host = next((each for each in self._hosts if Metric.MEMORY_AVAILABLE in each.pieces), None)
+        self.units = [track for track in own if track.labels.cgroup is Cgroup.UNIT and track.measure]
+        measured = [track for track in own if Metric.WORKING_SET in track.pieces]
+        self.root = next((track for track in measured if track.labels.cgroup is Cgroup.NODE), None)
+        self.all_pods = next((track for track in measured if track.labels.cgroup is Cgroup.ALL_PODS), None)
+        self._hosts = [track for track in own if track.labels.cgroup is None]
+        self.host = next((track for track in self._hosts if Metric.MEMORY_AVAILABLE in track.pieces), None)
 
     def has_series_of(self, pod: PodKey) -> bool:
-        return any(may_be_same_pod(each.pod, pod) for each in self.runs)
+        return any(may_be_same_pod(track.pod, pod) for track in self.runs)
 
     @cached_property
     def capacity_bytes(self) -> int | None:
@@ -80,24 +82,24 @@ class NodeHistory:
 
     @cached_property
     def first_ms(self) -> int | None:
-        return min((each.first_ms for each in (*self.runs, self.root) if each), default=None)
+        return min((track.first_ms for track in (*self.runs, self.root) if track), default=None)
 
     @cached_property
     def last_ms(self) -> int:
-        return max((each.last.last_ms for each in (*self.runs, self.root) if each), default=0)
+        return max((track.last.last_ms for track in (*self.runs, self.root) if track), default=0)
 
     @cached_property
     def _series(self) -> list[tuple[Track, Metric]]:
         cgroups = [*self.runs, *self.units, *filter(None, (self.root, self.all_pods))]
-        series = [(each, each.measure) for each in cgroups if each.measure]
+        series = [(track, track.measure) for track in cgroups if track.measure]
         if self.host:
             series += [(self.host, Metric.MEMORY_AVAILABLE)]
-            series += [(each, Metric.RSS) for each in self.runs if Metric.RSS in each.pieces and not self.root]
+            series += [(track, Metric.RSS) for track in self.runs if Metric.RSS in track.pieces and not self.root]
         return list(dict.fromkeys(series))
 
     @cached_property
     def _samples(self) -> pl.DataFrame:
-        return self._tracks.samples((number, *each) for number, each in enumerate(self._series))
+        return self._tracks.samples((number, *series) for number, series in enumerate(self._series))
 
     def _at(self, times_ms: Sequence[int]) -> dict[tuple[Track, Metric], Sizes]:
         """Return each series' newest sample at each of the times, which ascend."""
@@ -125,13 +127,16 @@ class NodeHistory:
         return found
 
     def read(self, times_ms: Sequence[int], *, has_all_pods: bool, by_rss: bool = False) -> Reading:
-        """Without the node's own cgroups, what lies outside pods is what they leave of its use, if all are there."""
+        """Return who held the node's memory at these times.
+
+        Without the node's own cgroups, what lies outside pods is what they leave of its use, if all are there.
+        """
         sizes, length = self._at(times_ms), len(times_ms)
 
         def use(track: Track) -> Sizes:
             return (sizes.get((track, Metric.RSS)) if by_rss else None) or sizes[track, track.measure or Metric.RSS]
 
-        pods = {each: use(each) for each in self.runs}
+        pods = {track: use(track) for track in self.runs}
         summed = added(pods.values(), length)
         total = use(self.root) if self.root else None
         if not total and self.host and self.capacity_bytes:
@@ -141,11 +146,11 @@ class NodeHistory:
         if total and not in_pods:
             unseen = _less(total, summed)
         outside = _less(total, in_pods) if total and in_pods else None
-        return Reading(pods, total, outside, unseen, {each: use(each) for each in self.units})
+        return Reading(pods, total, outside, unseen, {track: use(track) for track in self.units})
 
     def cite(self, track: Track, time_ms: int) -> Measured | None:
         """Return a track's newest sample at a time."""
-        number, (_, metric) = next((at, each) for at, each in enumerate(self._series) if each[0] is track)
+        number, (_, metric) = next((at, series) for at, series in enumerate(self._series) if series[0] is track)
         rows = self._samples.filter(pl.col("track") == number, pl.col("time_ms") <= time_ms).tail(1).rows()
         if not rows:
             return None

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 import polars as pl
 
 from forensics.history.nodes import HolderOf, NodeHistory, Sizes, added, by_holder
-from forensics.history.records import Point, Stack
+from forensics.history.queries import Point, Stack
 from forensics.history.tracks import Track, Tracks, holds_ms
 
 COLUMNS = 120
@@ -49,7 +49,7 @@ def stack(
     reading = node.read(times, has_all_pods=has_all_pods)
     held = [(holder, added(its.values(), len(times))) for holder, its in by_holder(reading.pods, holder_of).items()]
     held = sorted(
-        (each for each in held if any(each[1])), key=lambda each: (each[0] != kept, -max(filter(None, each[1])))
+        (layer for layer in held if any(layer[1])), key=lambda layer: (layer[0] != kept, -max(filter(None, layer[1])))
     )
     layers = [(holder, _rounded(sizes)) for holder, sizes in held[:_MOST_LAYERS]]
     rest = [sizes for _, sizes in held[_MOST_LAYERS:]]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import polars as pl
 
 from forensics.history.tracks import Track, Tracks
-from parsers.frames.samples import Metric
+from parsers.records.samples import Metric
 
 BUCKETS = 96
 _TAIL_SAMPLES = 5
@@ -37,13 +37,13 @@ class Profile(NamedTuple):
 
     @property
     def peak(self) -> float:
-        return max(each.high for each in self.buckets)
+        return max(bucket.high for bucket in self.buckets)
 
 
 def _batches(stretches: Sequence[Stretch]) -> Iterator[dict[tuple[Track, Metric], list[Stretch]]]:
     of_series: dict[tuple[Track, Metric], list[Stretch]] = {}
-    for each in dict.fromkeys(stretches):
-        of_series.setdefault((each.track, each.metric), []).append(each)
+    for stretch in dict.fromkeys(stretches):
+        of_series.setdefault((stretch.track, stretch.metric), []).append(stretch)
     batch, size = {}, 0
     for (track, metric), its in of_series.items():
         batch[track, metric] = its
@@ -57,9 +57,9 @@ def _batches(stretches: Sequence[Stretch]) -> Iterator[dict[tuple[Track, Metric]
 
 def _profiles(tracks: Tracks, batch: dict[tuple[Track, Metric], list[Stretch]]) -> Iterator[tuple[Stretch, Profile]]:
     samples = tracks.samples((number, *series) for number, series in enumerate(batch))
-    stretches = [(number, each) for number, its in enumerate(batch.values()) for each in its]
+    stretches = [(number, stretch) for number, its in enumerate(batch.values()) for stretch in its]
     bounds = pl.DataFrame(
-        [(at, number, each.from_ms, each.to_ms) for at, (number, each) in enumerate(stretches)],
+        [(at, number, stretch.from_ms, stretch.to_ms) for at, (number, stretch) in enumerate(stretches)],
         schema={"stretch": pl.Int32, "track": pl.Int32, "from_ms": pl.Int64, "to_ms": pl.Int64},
         orient="row",
     ).sort("to_ms")

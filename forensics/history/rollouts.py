@@ -11,12 +11,12 @@ from msgspec import Struct
 from forensics.evidence.index import Evidence
 from forensics.evidence.moments import CLOCK_SKEW_S, Moment, ends, is_after
 from forensics.evidence.pods import PodRecord
-from parsers.frames.common import Origin
-from parsers.frames.objects import Container, Heap
-from parsers.frames.revisions import Revision
+from parsers.records.common import Origin
+from parsers.records.objects import Container, Heap
+from parsers.records.revisions import Revision
 
 
-class Setting(StrEnum):
+class TemplateField(StrEnum):
     IMAGE = "image"
     LIMIT = "limits.memory"
     REQUEST = "requests.memory"
@@ -24,8 +24,8 @@ class Setting(StrEnum):
     INVOCATION = "args_or_env"  # Only that it changed is known.
 
 
-class Difference(NamedTuple):
-    setting: Setting
+class RevisionChange(NamedTuple):
+    setting: TemplateField
     old: int | str | Heap | None = None
     new: int | str | Heap | None = None
 
@@ -45,12 +45,12 @@ class Generation(Struct, eq=False):
     @property
     def numbers(self) -> list[int]:
         """Return every number that it has borne."""
-        earlier = (each.number for each in self.revision.earlier) if self.revision else ()
+        earlier = (renumbering.number for renumbering in self.revision.earlier) if self.revision else ()
         return sorted(filter(None, (*earlier, self.number)))
 
     @property
     def origin(self) -> Origin | None:
-        shown = (each.origin for pod in self.pods for each in pod.snapshots)
+        shown = (snapshot.origin for pod in self.pods for snapshot in pod.snapshots)
         return self.revision.origin if self.revision else next(shown, None)
 
 
@@ -59,7 +59,7 @@ class Rollout(Struct, frozen=True):
     after: Generation
     from_number: int | None
     to_number: int | None
-    differences: list[Difference]
+    differences: list[RevisionChange]
 
 
 def _figures(container: Container | None) -> tuple[object, ...]:
@@ -76,27 +76,29 @@ def _may_be_of(pod: PodRecord, own: Container, generation: Generation) -> bool:
 def _invocation(generation: Generation) -> tuple[str, int] | None:
     if not (revision := generation.revision) or not generation.container:
         return None
-    own = (each.number for each in revision.invocations if each.container == generation.container.name)
+    own = (
+        invocation.number for invocation in revision.invocations if invocation.container == generation.container.name
+    )
     return next(((revision.origin.source, number) for number in own), None)
 
 
-def differences(before: Generation, after: Generation) -> list[Difference]:
+def differences(before: Generation, after: Generation) -> list[RevisionChange]:
     if not (old := before.container) or not (new := after.container):
         return []
     found = [
-        Difference(setting, was, now)
+        RevisionChange(setting, was, now)
         for setting, was, now in (
-            (Setting.IMAGE, old.image, new.image),
-            (Setting.LIMIT, old.memory_limit_bytes, new.memory_limit_bytes),
-            (Setting.REQUEST, old.memory_request_bytes, new.memory_request_bytes),
+            (TemplateField.IMAGE, old.image, new.image),
+            (TemplateField.LIMIT, old.memory_limit_bytes, new.memory_limit_bytes),
+            (TemplateField.REQUEST, old.memory_request_bytes, new.memory_request_bytes),
         )
         if was != now and (None not in (was, now) or (old.has_spec and new.has_spec))
     ]
     one, other = _invocation(before), _invocation(after)
     if old.heap != new.heap and ((old.heap and new.heap) or (one and other)):
-        found.append(Difference(Setting.HEAP, old.heap, new.heap))
+        found.append(RevisionChange(TemplateField.HEAP, old.heap, new.heap))
     elif one and other and one[0] == other[0] and one != other:
-        found.append(Difference(Setting.INVOCATION))
+        found.append(RevisionChange(TemplateField.INVOCATION))
     return found
 
 
@@ -105,8 +107,8 @@ class Workloads:
         self._evidence = evidence
         self._revisions: dict[tuple[str | None, str], dict[str, Revision]] = defaultdict(dict)
         # Of two saved copies, the one with the higher number is the later.
-        for each in sorted(evidence.frames.revisions, key=lambda each: each.number or 0):
-            self._revisions[each.namespace, each.workload][each.name] = each
+        for revision in sorted(evidence.records.revisions, key=lambda revision: revision.number or 0):
+            self._revisions[revision.namespace, revision.workload][revision.name] = revision
 
     @cached_property
     def _pods(self) -> dict[tuple[str | None, str | None], list[PodRecord]]:
@@ -119,11 +121,16 @@ class Workloads:
         return self._pods.get((namespace, workload), []) if workload else []
 
     def _key(self, pod: PodRecord, own: Container | None, known: dict[object, Generation]) -> object:
-        """A Deployment's pod names its ReplicaSet. Any other is of the latest revision before it that it matches."""
+        """Return what tells this pod's revision from the others.
+
+        A Deployment's pod names its ReplicaSet. Any other is of the latest revision before it that it matches.
+        """
         if (pod.workload or "").startswith("Deployment/"):
-            owners = (each.owner for each in pod.snapshots if each.owner)
+            owners = (snapshot.owner for snapshot in pod.snapshots if snapshot.owner)
             return next(owners, f"ReplicaSet/{(pod.name or '').rpartition('-')[0]}")
-        fitting = [key for key, each in known.items() if each.revision and own and _may_be_of(pod, own, each)]
+        fitting = [
+            key for key, generation in known.items() if generation.revision and own and _may_be_of(pod, own, generation)
+        ]
         if not pod.created and len(fitting) > 1:
             return None
         return max(
@@ -135,7 +142,7 @@ class Workloads:
         evidence = self._evidence
         known: dict[object, Generation] = {}
         for name, revision in self._revisions.get((namespace, workload), {}).items():
-            own = next((each for each in revision.containers if each.name == container), None)
+            own = next((other for other in revision.containers if other.name == container), None)
             known[name] = Generation(revision, [], own, evidence.clocks.read(revision.created, revision.origin.source))
         for pod in self.pods(namespace, workload):
             own = evidence.spec_at(pod, pod.created).container(container)
@@ -145,17 +152,17 @@ class Workloads:
                 if not generation.revision:
                     generation.container = generation.container or own
                     generation.created, _ = ends([generation.created, pod.created])
-        if all(each.number for each in known.values()):
-            return sorted(known.values(), key=lambda each: each.numbers[0])
-        dated = (each for each in known.values() if each.created and each.created.is_utc)
-        return sorted(dated, key=lambda each: each.created.at if each.created else 0)
+        if all(generation.number for generation in known.values()):
+            return sorted(known.values(), key=lambda generation: generation.numbers[0])
+        dated = (generation for generation in known.values() if generation.created and generation.created.is_utc)
+        return sorted(dated, key=lambda generation: generation.created.at if generation.created else 0)
 
 
 def current(generations: Sequence[Generation]) -> Generation:
-    """A rollback makes an old revision the newest again, under a new number."""
+    """Return the revision that runs now. A rollback makes an old revision the newest again, under a new number."""
     return (
-        max(generations, key=lambda each: each.number or 0)
-        if all(each.number for each in generations)
+        max(generations, key=lambda generation: generation.number or 0)
+        if all(generation.number for generation in generations)
         else generations[-1]
     )
 
@@ -163,17 +170,17 @@ def current(generations: Sequence[Generation]) -> Generation:
 def rollout_into(generations: Sequence[Generation], troubled: Iterable[PodRecord]) -> Rollout | None:
     """Return the rollout of the first revision to which a troubled pod belongs, if the one before is known."""
     pods = set(troubled)
-    if not pods <= {pod for each in generations for pod in each.pods}:
+    if not pods <= {pod for generation in generations for pod in generation.pods}:
         return None
-    at = next((at for at, each in enumerate(generations) if pods.intersection(each.pods)), 0)
+    at = next((at for at, generation in enumerate(generations) if pods.intersection(generation.pods)), 0)
     if not at:
         return None
     before, after = generations[at - 1], generations[at]
     to_number = after.numbers[0] if after.numbers else None
     if to_number:
         # After a rollback, the revision that ran before is not the one that was made before.
-        before = next((each for each in generations if to_number - 1 in each.numbers), before)
-    from_number = max((each for each in before.numbers if each < (to_number or 0)), default=None)
+        before = next((generation for generation in generations if to_number - 1 in generation.numbers), before)
+    from_number = max((number for number in before.numbers if number < (to_number or 0)), default=None)
     if (from_number and to_number and to_number - from_number > 1) or pods.intersection(before.pods):
         return None
     return Rollout(before, after, from_number, to_number, differences(before, after))

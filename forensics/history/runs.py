@@ -1,11 +1,12 @@
 """Find the samples of a container's run, and say what they show."""
 
 from collections.abc import Iterable, Iterator
+from itertools import batched
 from typing import NamedTuple
 
 from forensics.history import shapes
 from forensics.history.profiles import Profile, Stretch, profiles
-from forensics.history.records import (
+from forensics.history.queries import (
     HOUR_MS,
     MINUTE_MS,
     SECOND_MS,
@@ -17,7 +18,7 @@ from forensics.history.records import (
     Shape,
 )
 from forensics.history.tracks import Track, Tracks, holds_ms
-from parsers.frames.samples import Cgroup, Metric
+from parsers.records.samples import Cgroup, Metric
 
 # A status cuts its times to the second, and a cgroup is made a little before its process starts.
 _START_SLACK_MS = 5 * SECOND_MS
@@ -53,16 +54,16 @@ def track_of(tracks: Tracks, life: Life) -> Track | None:
     if (own := tracks.by_container_id.get(life.container_id or "")) and own.measure:
         return own
     of_pod = tracks.of_pod(life.pod)
-    names = {each.labels.container for each in of_pod} - {None}
+    names = {track.labels.container for track in of_pod} - {None}
     name = life.container or (min(map(str, names)) if len(names) == 1 else None)
-    candidates = [each for each in of_pod if name and each.labels.container == name and _is_of_run(each, life)]
+    candidates = [track for track in of_pod if name and track.labels.container == name and _is_of_run(track, life)]
     return max(
         candidates,
-        key=lambda each: (
-            bool(each.labels.container_id),
-            not each.labels.is_unnamed,
-            each.last.last_ms >= life.until_ms - holds_ms(each),
-            each.first_ms,
+        key=lambda track: (
+            bool(track.labels.container_id),
+            not track.labels.is_unnamed,
+            track.last.last_ms >= life.until_ms - holds_ms(track),
+            track.first_ms,
         ),
         default=None,
     )
@@ -89,7 +90,7 @@ def _is_sampled_to_the_end(profile: Profile, life: Life) -> bool:
     return life.until_ms - profile.last_ms <= max(_LAST_SAMPLE_INTERVALS * profile.interval_ms, _LAST_SAMPLE_MS)
 
 
-def _telling(use: Profile, rss: Profile | None, held: Held | None) -> tuple[Profile, bool]:
+def _decisive(use: Profile, rss: Profile | None, held: Held | None) -> tuple[Profile, bool]:
     """Return the profile to judge by, and whether a level in it is all that the container needed.
 
     The working set holds active page cache, which the kernel would have reclaimed. RSS leaves out shared memory,
@@ -109,7 +110,7 @@ def _history(
         return None
     started_ms = _started_ms(track, life)
     lifetime_ms = life.until_ms - started_ms if started_ms else None
-    judged, is_whole_need = _telling(use, rss, life.held)
+    judged, is_whole_need = _decisive(use, rss, life.held)
     scale = limit or judged.peak
     rise = shapes.growth(judged, scale, strictness)
     level = None if rise else shapes.level(judged, scale)
@@ -151,48 +152,54 @@ def _profiled(tracks: Tracks, lives: Iterable[tuple[Life, Track | None]]) -> Ite
         for life, track in lives
         if track and track.measure
     ]
-    for start in range(0, len(wanted), _BATCH_RUNS):
-        batch = [(life, each, each._replace(metric=Metric.RSS)) for life, each in wanted[start : start + _BATCH_RUNS]]
-        found = dict(profiles(tracks, [each for _, *both in batch for each in both]))
+    for runs in batched(wanted, _BATCH_RUNS, strict=False):
+        batch = [(life, stretch, stretch._replace(metric=Metric.RSS)) for life, stretch in runs]
+        found = dict(profiles(tracks, [stretch for _, *both in batch for stretch in both]))
         yield from (_Profiled(life, use.track, found[use], found.get(rss)) for life, use, rss in batch if use in found)
 
 
 def _by_life(histories: Iterable[RunHistory | None]) -> dict[Life, RunHistory]:
-    return {each.life: each for each in histories if each}
+    return {history.life: history for history in histories if history}
 
 
 def before_kills(tracks: Tracks, lives: Iterable[Life]) -> dict[Life, RunHistory]:
     """Return what the samples show of each run that has any. These runs ended at their limit."""
     profiled = _profiled(tracks, ((life, track_of(tracks, life)) for life in lives))
-    return _by_life(_history(*each, shapes.BEFORE_A_KILL, was_killed=True) for each in profiled)
+    return _by_life(_history(*other, shapes.BEFORE_A_KILL, was_killed=True) for other in profiled)
 
 
 def not_killed(tracks: Tracks, lives: Iterable[tuple[Life, Track | None]]) -> dict[Life, RunHistory]:
-    """The same for runs that did not reach their limit, which can grow but are never a spike or tight."""
-    return _by_life(_history(*each, shapes.BEFORE_A_KILL, was_killed=False) for each in _profiled(tracks, lives))
+    """Return the histories of runs that did not reach their limit."""
+    return _by_life(
+        _history(*profiled, shapes.BEFORE_A_KILL, was_killed=False) for profiled in _profiled(tracks, lives)
+    )
 
 
 def growing(tracks: Tracks, lives: Iterable[tuple[Life, Track | None]]) -> dict[Life, RunHistory]:
     """Return the runs that grow steadily enough for a forecast."""
-    rising = (each for each in _profiled(tracks, lives) if shapes.rise(each.rss or each.use, shapes.FOR_A_FORECAST))
-    found = _by_life(_history(*each, shapes.FOR_A_FORECAST, was_killed=False) for each in rising)
+    rising = (
+        profiled
+        for profiled in _profiled(tracks, lives)
+        if shapes.rise(profiled.rss or profiled.use, shapes.FOR_A_FORECAST)
+    )
+    found = _by_life(_history(*profiled, shapes.FOR_A_FORECAST, was_killed=False) for profiled in rising)
     return {life: run for life, run in found.items() if run.shape is Shape.GROWTH}
 
 
 def container_tracks(tracks: Iterable[Track], container: str | None = None) -> list[Track]:
     """Return each run's own track. One that spans restarts stands in only for a container that has no other."""
     named = [
-        each
-        for each in tracks
-        if each.measure and each.labels.cgroup is Cgroup.CONTAINER and container in (None, each.labels.container)
+        track
+        for track in tracks
+        if track.measure and track.labels.cgroup is Cgroup.CONTAINER and container in (None, track.labels.container)
     ]
     best: dict[tuple[str | None, ...], Track] = {}
-    for each in sorted(named, key=lambda each: (not each.labels.container_id, each.labels.is_unnamed)):
-        best.setdefault((each.labels.namespace, each.labels.pod, each.labels.container), each)
+    for track in sorted(named, key=lambda track: (not track.labels.container_id, track.labels.is_unnamed)):
+        best.setdefault((track.labels.namespace, track.labels.pod, track.labels.container), track)
     return [
-        each
-        for each in named
-        if each.labels.container_id or best[each.labels.namespace, each.labels.pod, each.labels.container] is each
+        track
+        for track in named
+        if track.labels.container_id or best[track.labels.namespace, track.labels.pod, track.labels.container] is track
     ]
 
 
@@ -200,7 +207,7 @@ def ends_ms(tracks: Tracks, runs: Iterable[Track]) -> dict[Track, int]:
     """Return when each run was last really seen: before its successor, and without a stale tail."""
     ends: dict[Track, int] = {}
     next_from: dict[tuple[object, ...], int] = {}
-    for track in sorted(runs, key=lambda each: -each.first_ms):
+    for track in sorted(runs, key=lambda run: -run.first_ms):
         last, container = track.last, (track.pod, track.labels.container)
         end_ms = last.last_ms
         has_ended = end_ms < tracks.last_ms[last.series.origin.source] - last.interval_ms

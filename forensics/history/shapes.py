@@ -10,7 +10,7 @@ from statistics import median
 from typing import NamedTuple
 
 from forensics.history.profiles import Bucket, Profile
-from forensics.history.records import HOUR_MS, Shape
+from forensics.history.queries import HOUR_MS, Shape
 
 _WARM_UP = 0.1  # Of the run.
 _PARTS = 8
@@ -58,10 +58,10 @@ def _parts(buckets: Sequence[Bucket], count: int) -> list[Bucket]:
     edges = [len(buckets) * at // count for at in range(count + 1)]
     return [
         Bucket(
-            median(each.time_ms for each in part),
-            min(each.low for each in part),
-            median(each.middle for each in part),
-            max(each.high for each in part),
+            median(bucket.time_ms for bucket in part),
+            min(bucket.low for bucket in part),
+            median(bucket.middle for bucket in part),
+            max(bucket.high for bucket in part),
         )
         for part in (buckets[start:end] for start, end in pairwise(edges))
     ]
@@ -79,7 +79,7 @@ def _slope(buckets: Sequence[Bucket]) -> float:
 def settled(profile: Profile) -> list[Bucket]:
     """Return the run after its start-up."""
     start_ms = profile.first_ms + _WARM_UP * (profile.last_ms - profile.first_ms)
-    return [each for each in profile.buckets if each.time_ms > start_ms] or profile.buckets
+    return [bucket for bucket in profile.buckets if bucket.time_ms > start_ms] or profile.buckets
 
 
 def rise(profile: Profile, strictness: Strictness) -> Rise | None:
@@ -99,7 +99,7 @@ def rise(profile: Profile, strictness: Strictness) -> Rise | None:
     if _rate(parts[-1 - third], parts[-1]) < strictness.final_rate * mean_rate:
         return None
     # Memory that is given back is a sawtooth: its floor does not rise, or it falls as far as it rose.
-    floors = [min(each.low for each in some) for some in (parts[:third], parts[-third:])]
+    floors = [min(bucket.low for bucket in some) for some in (parts[:third], parts[-third:])]
     deepest_fall = max(earlier.middle - later.middle for earlier, later in combinations(parts, 2))
     if floors[1] - floors[0] < size / 2 or deepest_fall > size / 4:
         return None
@@ -116,12 +116,12 @@ def rise(profile: Profile, strictness: Strictness) -> Rise | None:
 def level(profile: Profile, scale: float) -> Level | None:
     """Return the level of a run whose last stretch was level, within a small share of `scale`."""
     from_ms = profile.last_ms - _LEVEL_STRETCH * (profile.last_ms - profile.first_ms)
-    count = max(sum(each.time_ms >= from_ms for each in profile.buckets), _LEAST_LEVEL_BUCKETS)
+    count = max(sum(bucket.time_ms >= from_ms for bucket in profile.buckets), _LEAST_LEVEL_BUCKETS)
     if len(buckets := settled(profile)[-count:]) < _LEAST_BUCKETS:
         return None
     # The last samples may have caught the start of a spike.
     buckets = buckets[: 1 - _SPIKE_SAMPLES]
-    middles = sorted(each.middle for each in buckets)
+    middles = sorted(bucket.middle for bucket in buckets)
     lower, upper = middles[len(middles) // 4], middles[len(middles) * 3 // 4]
     span_ms = buckets[-1].time_ms - buckets[0].time_ms
     drift = _slope(buckets) * span_ms
@@ -142,7 +142,7 @@ def final(profile: Profile, found: Rise | None) -> float:
     buckets = settled(profile)
     per_ms = found.bytes_per_hour / HOUR_MS if found else 0
     last = buckets[-max(len(buckets) // _PARTS, 1) :]
-    sizes = sorted(each.middle + per_ms * (profile.last_ms - each.time_ms) for each in last)
+    sizes = sorted(bucket.middle + per_ms * (profile.last_ms - bucket.time_ms) for bucket in last)
     return sizes[len(sizes) * 3 // 4]
 
 
@@ -161,5 +161,5 @@ def level_shape(profile: Profile, found: Level, limit_bytes: int, lifetime_ms: i
         is_leak_hidden = unseen > 2 and (found.drift + found.upper - found.middle) * unseen > _LEAST_RISE * limit_bytes
         return None if is_leak_hidden or (creep and creep.size > _CREEP * limit_bytes) else Shape.TIGHT
     band = found.upper + max(found.upper - found.middle, _LEAST_RISE * limit_bytes)
-    is_sudden = any(each <= band for each in profile.tail[-1 - _SPIKE_SAMPLES :])
+    is_sudden = any(size <= band for size in profile.tail[-1 - _SPIKE_SAMPLES :])
     return Shape.SPIKE if found.upper <= _WELL_UNDER * limit_bytes and is_sudden else None

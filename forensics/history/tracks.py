@@ -8,8 +8,8 @@ from typing import NamedTuple
 import polars as pl
 from msgspec import Struct
 
-from forensics.history.records import MINUTE_MS, SECOND_MS, PodKey
-from parsers.frames.samples import Cgroup, Metric, Series, in_order
+from forensics.history.queries import MINUTE_MS, SECOND_MS, PodKey
+from parsers.records.samples import Cgroup, Metric, Series, in_order
 
 # Assumed of a series too short to show its own interval: cAdvisor's slowest housekeeping.
 _USUAL_INTERVAL_MS = 30 * SECOND_MS
@@ -43,31 +43,31 @@ class Track(Struct, eq=False, dict=True):
     @cached_property
     def measure(self) -> Metric | None:
         """Return the metric that stands for its use."""
-        return next((each for each in (Metric.WORKING_SET, Metric.RSS) if each in self.pieces), None)
+        return next((metric for metric in (Metric.WORKING_SET, Metric.RSS) if metric in self.pieces), None)
 
     @cached_property
     def _use(self) -> list[Piece]:
-        pieces = self.pieces[self.measure] if self.measure else [each for of in self.pieces.values() for each in of]
-        stored = [each for each in pieces if not each.is_resampled]
-        stored_from = min((each.first_ms for each in stored), default=None)
+        pieces = self.pieces[self.measure] if self.measure else [piece for of in self.pieces.values() for piece in of]
+        stored = [piece for piece in pieces if not piece.is_resampled]
+        stored_from = min((piece.first_ms for piece in stored), default=None)
         return stored + [
-            each
-            for each in pieces
-            if each.is_resampled and (stored_from is None or each.first_ms < stored_from - each.interval_ms)
+            piece
+            for piece in pieces
+            if piece.is_resampled and (stored_from is None or piece.first_ms < stored_from - piece.interval_ms)
         ]
 
     @cached_property
     def first_ms(self) -> int:
-        return min(each.first_ms for each in self._use)
+        return min(piece.first_ms for piece in self._use)
 
     @cached_property
     def last(self) -> Piece:
-        return max(self._use, key=lambda each: (not each.is_resampled, each.last_ms))
+        return max(self._use, key=lambda piece: (not piece.is_resampled, piece.last_ms))
 
     def piece_at(self, metric: Metric, time_ms: int) -> Piece:
         return min(
             self.pieces[metric],
-            key=lambda each: (max(each.first_ms - time_ms, time_ms - each.last_ms, 0), each.is_resampled),
+            key=lambda piece: (max(piece.first_ms - time_ms, time_ms - piece.last_ms, 0), piece.is_resampled),
         )
 
     def constant(self, metric: Metric, time_ms: int) -> float | None:
@@ -79,12 +79,15 @@ class Track(Struct, eq=False, dict=True):
 
 def holds_ms(track: Track, *, at_its_coarsest: bool = False) -> int:
     """Return how long a sample stands for its series. Past that there is a gap. Old pages may have longer steps."""
-    pieces = [each for its in track.pieces.values() for each in its] if at_its_coarsest else [track.last]
-    return max(round(_HOLDS_INTERVALS * max(each.interval_ms for each in pieces)), MINUTE_MS)
+    pieces = [piece for its in track.pieces.values() for piece in its] if at_its_coarsest else [track.last]
+    return max(round(_HOLDS_INTERVALS * max(piece.interval_ms for piece in pieces)), MINUTE_MS)
 
 
 def may_be_same_pod(one: PodKey, other: PodKey) -> bool:
-    """A static pod's cgroup has a dashless UID of its own, and its mirror pod another."""
+    """Return whether two sets of labels may be one pod's.
+
+    A static pod's cgroup has a dashless UID of its own, and its mirror pod another.
+    """
     if one.uid and other.uid and ("-" in one.uid) == ("-" in other.uid):
         return one.uid == other.uid
     is_same_namespace = one.namespace == other.namespace or None in (one.namespace, other.namespace)
@@ -110,12 +113,12 @@ def _pieces(series: Sequence[Series], table: pl.DataFrame) -> list[Piece]:
         )
         .collect()
     )
-    by_key = {each.key: each for each in series}
+    by_key = {labels.key: labels for labels in series}
     found = []
     for key, first, last, row, samples, last_value, last_change, whole_seconds in extents.sort("key").iter_rows():
-        if each := by_key.get(key):
+        if labels := by_key.get(key):
             interval = (last - first) // (samples - 1) if last > first else _USUAL_INTERVAL_MS
-            found.append(Piece(each, first, last, row, samples, interval, last_value, last_change, whole_seconds))
+            found.append(Piece(labels, first, last, row, samples, interval, last_value, last_change, whole_seconds))
     return sorted(found, key=lambda piece: (piece.series.origin.source, piece.first_ms))
 
 
@@ -124,7 +127,7 @@ class Tracks:
         self._table = table = in_order(table.drop_nulls("time_ms") if table["time_ms"].has_nulls() else table)
         self.pieces = _pieces(series, table)
         # By source.
-        self.first_ms = {each.series.origin.source: each.first_ms for each in reversed(self.pieces)}
+        self.first_ms = {piece.series.origin.source: piece.first_ms for piece in reversed(self.pieces)}
         self.last_ms: dict[str, int] = defaultdict(int)
         tracks: dict[tuple[object, ...], Track] = {}
         for piece in self.pieces:
@@ -142,7 +145,7 @@ class Tracks:
                 self.by_container_id[labels.container_id] = track
             for name in filter(None, (labels.pod, labels.pod_uid)):
                 self._by_pod[name].append(track)
-            self._by_node[labels.host].append(track)
+            self._by_node[labels.node].append(track)
         self.all = list(tracks.values())
 
     def _identity(self, labels: Series) -> tuple[object, ...] | None:
@@ -152,7 +155,7 @@ class Tracks:
             names = labels.cluster, labels.namespace, labels.pod, labels.pod_uid, labels.container
             return *names, labels.container_id, query
         if labels.cgroup or labels.metric in (Metric.MEMORY_AVAILABLE, Metric.MEMORY_TOTAL, Metric.MACHINE_MEMORY):
-            return labels.cluster, labels.host or labels.instance, labels.cgroup, labels.unit
+            return labels.cluster, labels.node or labels.instance, labels.cgroup, labels.unit
         return None
 
     def of_pod(self, pod: PodKey) -> list[Track]:
@@ -163,13 +166,13 @@ class Tracks:
 
     def _matching(self, pod: PodKey) -> list[Track]:
         candidates = dict.fromkeys([*self._by_pod.get(pod.uid or "", ()), *self._by_pod.get(pod.name or "", ())])
-        tracks = [each for each in candidates if each.measure and may_be_same_pod(each.pod, pod)]
-        clusters = {each.labels.cluster for each in tracks} - {None}
-        namespaces = {each.labels.namespace for each in tracks} - {None}
+        tracks = [candidate for candidate in candidates if candidate.measure and may_be_same_pod(candidate.pod, pod)]
+        clusters = {track.labels.cluster for track in tracks} - {None}
+        namespaces = {track.labels.namespace for track in tracks} - {None}
         return tracks if len(clusters) < 2 and len(namespaces) < 2 else []
 
     def on_node(self, node: str) -> list[Track]:
-        """A host's own name may be the node's without its domain, or the reverse."""
+        """Return the tracks of a node. A host's own name may be the node's without its domain, or the reverse."""
         short = node.partition(".")[0]
         names = [
             name
@@ -186,9 +189,10 @@ class Tracks:
         rows = []
         for number, track, metric in wanted:
             pieces = track.pieces.get(metric, ())
-            stored_from = min((each.first_ms for each in pieces if not each.is_resampled), default=None)
+            stored_from = min((piece.first_ms for piece in pieces if not piece.is_resampled), default=None)
             rows += [
-                (each.first_row, each.samples, number, stored_from if each.is_resampled else None) for each in pieces
+                (piece.first_row, piece.samples, number, stored_from if piece.is_resampled else None)
+                for piece in pieces
             ]
         schema = {"row": pl.Int64, "samples": pl.Int64, "track": pl.Int32, "before": pl.Int64}
         row, time = pl.col("row"), pl.col("time_ms")

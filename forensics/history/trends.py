@@ -1,4 +1,4 @@
-"""Say which way each of a fleet's problems is going."""
+"""Say which way each problem of many nodes is going."""
 
 from collections.abc import Sequence
 from math import sqrt
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from forensics.history.records import LEAST_FOR_A_DIRECTION
+from forensics.history.queries import LEAST_FOR_A_DIRECTION
 from reports.problems import Direction
 
 _LEAST_FOR_STEADY = 10
@@ -64,7 +64,10 @@ def _seconds(column: str) -> pl.Expr:
 
 
 def directions(occurrences: Sequence[Occurrence], watches: Sequence[Watch]) -> dict[str, Direction | None]:
-    """A problem counts as watched while most of its nodes' logs run, or else from the first occurrence to the last."""
+    """Return whether each problem is new, rising, steady or over.
+
+    A problem counts as watched while most of its nodes' logs run, or else from the first occurrence to the last.
+    """
     at, start, end = pl.col("at"), pl.col("start"), pl.col("end")
     seen = pl.DataFrame(occurrences, schema=dict.fromkeys(Occurrence._fields, pl.String), orient="row")
     seen = seen.with_columns(at=_seconds("time")).sort("at")

@@ -4,7 +4,10 @@ PERIOD_S = 300
 
 
 def usage_percent(capacity_bytes: int, available_bytes: int) -> int:
-    """The kubelet rounds the free percentage down, so usage is rounded up."""
+    """Return the disk's usage as image GC sees it.
+
+    The kubelet rounds the free percentage down, so usage is rounded up.
+    """
     return 100 - 100 * available_bytes // capacity_bytes
 
 

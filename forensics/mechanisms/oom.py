@@ -1,9 +1,7 @@
 """The kernel's choice of a victim, and the bias that the kubelet gives it."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, TypeVar
-
-_Kind = TypeVar("_Kind")
+from typing import NamedTuple
 
 IMMUNE = -1000
 
@@ -59,7 +57,7 @@ def kubelet_adjustment(
     return min(999, max(1000 + guaranteed, 1000 - 1000 * request_bytes // capacity_bytes))
 
 
-def dominant[Kind](breakdown: Mapping[_Kind, int], used_bytes: int) -> _Kind | None:
+def dominant[Key](breakdown: Mapping[Key, int], used_bytes: int) -> Key | None:
     """Return the largest kind of memory, unless the statistics account for too little of what was used."""
     if not breakdown:
         return None

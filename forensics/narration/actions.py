@@ -1,16 +1,15 @@
 """An action's sentence, patch and command."""
 
-from shlex import quote
-
 from forensics.advice.actions import MEMORY_LIMIT, Advice, RequestAlone, Step
 from forensics.evidence.index import Evidence
 from forensics.evidence.settings import HIGH, LOW
 from forensics.mechanisms.disk import DEFAULT_EVICTION_START_PERCENT
 from forensics.narration.controllers import controller_advice
-from forensics.narration.courses import history_step, lasts
 from forensics.narration.finding_out import on_the_node
+from forensics.narration.memory_history import history_step, lasts
 from forensics.narration.parties import container_of, party_name, where
 from forensics.narration.patches import applying, quantity
+from forensics.narration.shell import shell
 from forensics.problems.root_causes import RootCause
 from forensics.verdicts.evictions import EvictionVerdict
 from forensics.verdicts.image_gc import GcVerdict
@@ -61,24 +60,24 @@ _PLAIN = {
 }
 
 
-def _cap(advice: Advice, cause: RootCause) -> str:
+def _cap(advice: Advice, problem: RootCause) -> str:
     who, is_memory = container_of(advice.target), advice.field == MEMORY_LIMIT
     if advice.new is None:
         limit = "memory limit" if is_memory else "ephemeral-storage limit"
-        return f"Give {who} a {limit} that {where(cause)} has room for, or move it to a larger node."
+        return f"Give {who} a {limit} that {where(problem)} has room for, or move it to a larger node."
     limit = f"Limit {who} to {quantity(advice.new)}{'' if is_memory else ' of ephemeral storage'}"
     if advice.effect != "contains":
-        text = f"{limit}, as a starting point: the evidence does not show that {where(cause)} has room for that."
+        text = f"{limit}, as a starting point: the evidence does not show that {where(problem)} has room for that."
     else:
-        instead = "instead of its neighbours" if cause.victims else "before it puts the node at risk"
+        instead = "instead of its neighbours" if problem.victims else "before it puts the node at risk"
         text = (
             f"{limit}, which the node has room for. It would then be {'OOM-killed' if is_memory else 'evicted'}"
             f" {instead}."
         )
-    return f"{text} {_HISTORY}" if is_memory and not cause.pattern and not cause.course.runs else text
+    return f"{text} {_HISTORY}" if is_memory and not problem.pattern and not problem.memory_history.runs else text
 
 
-def _raise_limit(advice: Advice, cause: RootCause) -> str:
+def _raise_limit(advice: Advice, problem: RootCause) -> str:
     who = container_of(advice.target)
     if advice.old is None:
         return f"Raise the memory limit of {who}, or make it use less. A kill never shows how much more it needed."
@@ -89,13 +88,13 @@ def _raise_limit(advice: Advice, cause: RootCause) -> str:
         )
     raised = f"the memory limit of {who} from {quantity(advice.old)} to {quantity(advice.new)}"
     if advice.step is Step.FIT_HEAP:
-        return f"Or raise {raised}, which leaves room beside a heap of {size(cause.facts.heap_limit_bytes or 0)}."
+        return f"Or raise {raised}, which leaves room beside a heap of {size(problem.facts.heap_limit_bytes or 0)}."
     text = f"Raise {raised}, as a starting point: a kill never shows how much more was needed."
-    return text if cause.pattern or cause.course.runs else f"{text} {_HISTORY}"
+    return text if problem.pattern or problem.memory_history.runs else f"{text} {_HISTORY}"
 
 
-def _lower_heap(advice: Advice, cause: RootCause) -> str:
-    container = cause.spec.container(cause.culprit.container)
+def _lower_heap(advice: Advice, problem: RootCause) -> str:
+    container = problem.spec.container(problem.culprit.container)
     heap, mib = container.heap if container else None, (advice.new or 0) >> 20
     setting = {
         "jvm": "-XX:MaxRAMPercentage=75" + (" instead of -Xmx" if heap and heap.limit_bytes else ""),
@@ -109,8 +108,8 @@ def _lower_heap(advice: Advice, cause: RootCause) -> str:
     )
 
 
-def _storage(advice: Advice, cause: RootCause) -> str:
-    last = cause.harms[-1]
+def _storage(advice: Advice, problem: RootCause) -> str:
+    last = problem.harms[-1]
     volume = last.facts.volume if isinstance(last, EvictionVerdict) else None
     what = (
         f"the sizeLimit of emptyDir {volume or ''}".strip()
@@ -125,28 +124,28 @@ def _storage(advice: Advice, cause: RootCause) -> str:
     )
 
 
-def _host(advice: Advice, cause: RootCause) -> tuple[str, str | None]:
+def _host(advice: Advice, problem: RootCause) -> tuple[str, str | None]:
     if not (name := advice.target.name):
-        found = on_the_node(cause)
+        found = on_the_node(problem)
         return (
-            f"No pod's setting would help. On {where(cause)}, find what took it, and limit or remove that.",
+            f"No pod's setting would help. On {where(problem)}, find what took it, and limit or remove that.",
             found.command,
         )
     text = (
-        f"No pod's limit would help. Limit {name} on {where(cause)}, with MemoryMax in its systemd unit. This names"
+        f"No pod's limit would help. Limit {name} on {where(problem)}, with MemoryMax in its systemd unit. This names"
         " the unit."
     )
-    return text, f"ps -o pid,rss,unit -C {quote(name)}"
+    return text, shell(t"ps -o pid,rss,unit -C {name}")
 
 
-def _gc_series(cause: RootCause) -> list[GcFacts]:
-    return [each.facts for each in cause.blames if isinstance(each.facts, GcFacts)]
+def _gc_series(problem: RootCause) -> list[GcFacts]:
+    return [blame.facts for blame in problem.blames if isinstance(blame.facts, GcFacts)]
 
 
-def _gc(advice: Advice, cause: RootCause) -> tuple[str, str]:
-    series = _gc_series(cause)
+def _gc(advice: Advice, problem: RootCause) -> tuple[str, str]:
+    series = _gc_series(problem)
     new, low = advice.new or 0, series[-1].low_threshold_percent
-    starts = [each.eviction_used_percent for each in series if each.eviction_used_percent]
+    starts = [facts.eviction_used_percent for facts in series if facts.eviction_used_percent]
     before = f"eviction, which starts above {min(starts):g}% used" if starts else "eviction's default threshold"
     was = f" from {advice.old}" if advice.old else ""
     text, snippet = (
@@ -158,32 +157,32 @@ def _gc(advice: Advice, cause: RootCause) -> tuple[str, str]:
     return text, snippet
 
 
-def _free_disk(cause: RootCause) -> str:
-    text = f"To keep the images, free other data on {where(cause)} or grow the disk."
-    series = _gc_series(cause)
-    for each in series:
-        if (start := each.eviction_used_percent) and (each.highest_usage_percent or 0) >= start:
+def _free_disk(problem: RootCause) -> str:
+    text = f"To keep the images, free other data on {where(problem)} or grow the disk."
+    series = _gc_series(problem)
+    for facts in series:
+        if (start := facts.eviction_used_percent) and (facts.highest_usage_percent or 0) >= start:
             return f"{text} Raising {HIGH} alone would not do: eviction deletes them too, above {start:g}% used."
-    if all(each.eviction_used_percent for each in series):
+    if all(facts.eviction_used_percent for facts in series):
         return f"{text} The evidence does not show that a higher {HIGH} would be enough."
     default = f"by default above {DEFAULT_EVICTION_START_PERCENT}% used"
     return f"{text} Raising {HIGH} helps only up to where eviction deletes them too, {default}."
 
 
-def _check_work(advice: Advice, cause: RootCause) -> str:
-    exited = any(isinstance(each.facts, OomFacts) and each.facts.exit_code == 0 for each in cause.harms)
+def _check_work(advice: Advice, problem: RootCause) -> str:
+    exited = any(isinstance(harm.facts, OomFacts) and harm.facts.exit_code == 0 for harm in problem.harms)
     after = "still reported success" if exited else "went on without it"
     return f"Check that the work of {party_name(advice.target)} is whole: a process died, and the container {after}."
 
 
-def _words(advice: Advice, cause: RootCause, needed: list[Missing]) -> tuple[str, str | None, str | None]:
+def _words(advice: Advice, problem: RootCause, needed: list[Missing]) -> tuple[str, str | None, str | None]:
     """Return the sentence, and the command or the kubelet's YAML that goes with it."""
-    target, node, new = advice.target, where(cause), advice.new
+    target, node, new = advice.target, where(problem), advice.new
     match advice.step:
         case Step.CAP_CULPRIT:
-            return _cap(advice, cause), None, None
+            return _cap(advice, problem), None, None
         case Step.ROLL_BACK | Step.FIND_LEAK | Step.BUY_TIME | Step.RESTORE_LIMIT | Step.ADD_HEADROOM:
-            return *history_step(advice, cause), None
+            return *history_step(advice, problem), None
         case Step.CAP_PIDS:
             text = (
                 f"Find why {party_name(target)} starts so many processes, and cap each pod at {new} with the"
@@ -197,7 +196,7 @@ def _words(advice: Advice, cause: RootCause, needed: list[Missing]) -> tuple[str
                 None,
             )
         case Step.LIMIT_HOST:
-            return *_host(advice, cause), None
+            return *_host(advice, problem), None
         case Step.RESERVE:
             text = (
                 f"If it needs that memory, reserve {quantity(new) if new else 'it'} with systemReserved, so that the"
@@ -205,20 +204,20 @@ def _words(advice: Advice, cause: RootCause, needed: list[Missing]) -> tuple[str
             )
             return text, None, f"systemReserved: {{memory: {quantity(new)}}}" if new else None
         case Step.RAISE_LIMIT | Step.FIT_HEAP:
-            return _raise_limit(advice, cause), None, None
+            return _raise_limit(advice, problem), None, None
         case Step.LOWER_HEAP:
-            return _lower_heap(advice, cause), None, None
+            return _lower_heap(advice, problem), None, None
         case Step.BOUND_OTHER_MEMORY:
             return _OTHER_MEMORY[advice.subject or "shmem"].format(container_of(target)), None, None
         case Step.CHECK_WORK:
-            return _check_work(advice, cause), None, None
+            return _check_work(advice, problem), None, None
         case Step.RAISE_STORAGE:
-            return _storage(advice, cause), None, None
+            return _storage(advice, problem), None, None
         case Step.RAISE_GC_THRESHOLD:
-            text, snippet = _gc(advice, cause)
+            text, snippet = _gc(advice, problem)
             return text, None, snippet
         case Step.FREE_DISK:
-            return _free_disk(cause), on_the_node(cause).command, None
+            return _free_disk(problem), on_the_node(problem).command, None
         case Step.KEEP_LONGER:
             return _PLAIN[advice.step], None, f"{advice.field}: 0s"
         case Step.FIND_CLEANER:
@@ -243,8 +242,8 @@ def _words(advice: Advice, cause: RootCause, needed: list[Missing]) -> tuple[str
                 None,
             )
         case Step.ADJUST_CONTROLLER:
-            return controller_advice(cause), None, None
-        case Step.FIND_SHUTDOWN if cause.facts.reason:
+            return controller_advice(problem), None, None
+        case Step.FIND_SHUTDOWN if problem.facts.reason:
             return "Run pods that cannot bear this on nodes that the provider does not take back.", None, None
         case Step.FIND_SHUTDOWN:
             return (
@@ -270,8 +269,8 @@ def _words(advice: Advice, cause: RootCause, needed: list[Missing]) -> tuple[str
     return _PLAIN[advice.step], None, None
 
 
-def tell_action(evidence: Evidence, advice: Advice, cause: RootCause, needed: list[Missing]) -> Action:
-    text, command, snippet = _words(advice, cause, needed)
+def describe_action(evidence: Evidence, advice: Advice, problem: RootCause, needed: list[Missing]) -> Action:
+    text, command, snippet = _words(advice, problem, needed)
     patch = note = None
     if advice.amounts:
         snippet, patch, command, remark, note = applying(advice.amounts, evidence.spec_at(advice.amounts.pod, None))
@@ -290,16 +289,21 @@ def tell_action(evidence: Evidence, advice: Advice, cause: RootCause, needed: li
     )
 
 
-def cautions(cause: RootCause, request_alone: RequestAlone | None) -> list[str]:
+def cautions(problem: RootCause, request_alone: RequestAlone | None) -> list[str]:
     if request_alone:
         return [
-            f"Raising the request of {party_name(cause.culprit)} alone: {request_alone.displaced} would be evicted"
+            f"Raising the request of {party_name(problem.culprit)} alone: {request_alone.displaced} would be evicted"
             " instead."
         ]
-    if cause.pattern == "growth" and cause.course.regression and not cause.blame.shortage and cause.facts.limit_bytes:
-        return [f"Doubling the limit: {lasts(cause, cause.facts.limit_bytes)}."]
-    if cause.culprit.name == HIGH and any(
-        isinstance(each, GcVerdict) and each.lowered_imagefs for each in cause.blames
+    if (
+        problem.pattern == "growth"
+        and problem.memory_history.regression
+        and not problem.blame.shortage
+        and problem.facts.limit_bytes
+    ):
+        return [f"Doubling the limit: {lasts(problem, problem.facts.limit_bytes)}."]
+    if problem.culprit.name == HIGH and any(
+        isinstance(blame, GcVerdict) and blame.lowered_imagefs for blame in problem.blames
     ):
         return ["Lowering evictionHard's imagefs.available further: image GC ignores it."]
     return []

@@ -99,7 +99,7 @@ def _eviction_first(start: EvictionStart, high: int, low: int | None) -> tuple[s
     )
 
 
-def tell_trap(trap: Trap, who: str = "") -> tuple[str, str]:
+def describe_trap(trap: Trap, who: str = "") -> tuple[str, str]:
     """Return what is wrong and what to do. `who` is the workload of a trap in a pod's spec."""
     match trap:
         case traps.Refused(key, value, flaw):
@@ -186,8 +186,9 @@ def tell_trap(trap: Trap, who: str = "") -> tuple[str, str]:
                 "Alert on the kernel's OOM kills, not only on OOMKilled statuses.",
             )
         case traps.NoRequest(containers):
+            which = listed([container or "its container" for container in containers])
             return (
-                f"{who} requests no memory for {listed([each or 'its container' for each in containers])}, so all that"
+                f"{who} requests no memory for {which}, so all that"
                 " it uses there counts as excess when the node picks a pod to evict.",
                 "Request the memory that it normally uses.",
             )
@@ -201,12 +202,12 @@ def tell_trap(trap: Trap, who: str = "") -> tuple[str, str]:
     raise AssertionError(trap)
 
 
-def tell_workload(namespace: str | None, workload: str) -> str:
+def describe_workload(namespace: str | None, workload: str) -> str:
     kind, _, name = workload.partition("/")
     return f"{kind} {qualified(namespace, name)}"
 
 
-def tell_config(config: Config) -> str:
+def describe_config(config: Config) -> str:
     return f"{config.group} in {config.source}" if config.group else config.source
 
 
@@ -223,7 +224,7 @@ def _eviction(signal: str, evicts: forecast.Evicts) -> str:
     return f"{does} ({HARD} {signal})"
 
 
-def tell_step(step: forecast.Step) -> Stage:
+def describe_step(step: forecast.PressureStage) -> Stage:
     match step.what:
         case forecast.Evicts():
             what = _eviction(step.signal, step.what)
@@ -239,17 +240,21 @@ def tell_step(step: forecast.Step) -> Stage:
     return Stage(_RESOURCES[step.signal], step.used_percent, step.free_bytes, what)
 
 
-def tell_ranked(pod: forecast.Ranked) -> str:
+def describe_ranked(pod: forecast.Ranked) -> str:
     uses = "usage unknown" if pod.used_bytes is None else f"uses {size(pod.used_bytes)}"
     return f"{pod.pod}: {uses}, requests {size(pod.request_bytes)}, priority {pod.priority}"
 
 
-def tell_scored(pod: forecast.Scored) -> str:
+def describe_scored(pod: forecast.Scored) -> str:
     uses = "usage unknown" if pod.used_bytes is None else f"the pod uses {size(pod.used_bytes)}"
     return f"{pod.pod}: oom_score_adj {pod.oom_score_adj}, {uses}"
 
 
 def audit_headline(severities: Iterable[Severity]) -> str:
     counted = Counter(severities)
-    tally = [count(counted[each], "note" if each == "info" else each) for each in SEVERITIES if counted[each]]
+    tally = [
+        count(counted[severity], "note" if severity == "info" else severity)
+        for severity in SEVERITIES
+        if counted[severity]
+    ]
     return f"The audit found {listed(tally)}." if tally else "The checks that could run found nothing."

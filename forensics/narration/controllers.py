@@ -2,7 +2,7 @@
 
 from forensics.problems.root_causes import RootCause
 from forensics.verdicts.evictions import EvictionVerdict
-from parsers.frames.node_logs import Reason
+from parsers.records.node_logs import Reason
 
 NAMES = {
     "karpenter": "Karpenter",
@@ -50,7 +50,7 @@ def _karpenter(reason: str) -> str:
 
 
 def _taint(evictions: list[EvictionVerdict], key: str | None) -> str:
-    if any(each.is_device_taint for each in evictions):
+    if any(eviction.is_device_taint for eviction in evictions):
         return (
             "Find who tainted the device (a DeviceTaintRule or its driver), or tolerate that in the pod's"
             " ResourceClaim."
@@ -65,10 +65,13 @@ def _taint(evictions: list[EvictionVerdict], key: str | None) -> str:
     )
 
 
-def controller_advice(cause: RootCause) -> str:
-    evictions = [each for each in cause.harms if isinstance(each, EvictionVerdict)]
-    reason, has_budget = cause.reasons[0] if cause.reasons else None, any(each.budget_exists for each in evictions)
-    match cause.culprit.name:
+def controller_advice(problem: RootCause) -> str:
+    evictions = [harm for harm in problem.harms if isinstance(harm, EvictionVerdict)]
+    reason, has_budget = (
+        problem.reasons[0] if problem.reasons else None,
+        any(eviction.budget_exists for eviction in evictions),
+    )
+    match problem.culprit.name:
         case "karpenter":
             return _karpenter(reason or "")
         case "cluster-autoscaler":
@@ -86,7 +89,9 @@ def controller_advice(cause: RootCause) -> str:
                 " evicting pods to resize them."
             )
         case "scheduler":
-            who = next((each.facts.preemptor for each in evictions if each.facts.preemptor), "the preemptor")
+            who = next(
+                (eviction.facts.preemptor for eviction in evictions if eviction.facts.preemptor), "the preemptor"
+            )
             return (
                 f"Add capacity, or set preemptionPolicy: Never in the PriorityClass of {who} if it can wait for room."
             )
@@ -100,4 +105,4 @@ def controller_advice(cause: RootCause) -> str:
                 f"Someone ran kubectl drain, which is meant to do this.{budget} If the timing hurt, drain when these"
                 " pods can move."
             )
-    return f"Ask whoever runs {cause.culprit.name} why it evicts pods, and look at its own settings."
+    return f"Ask whoever runs {problem.culprit.name} why it evicts pods, and look at its own settings."

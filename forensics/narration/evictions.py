@@ -4,10 +4,10 @@ import re
 
 from forensics.evidence.moments import seconds_between
 from forensics.narration import missing
-from forensics.narration.names import Told, pod_name, resource_name, the_node
-from forensics.verdicts.evictions import Decided, EvictionDoubt, EvictionVerdict, Place
+from forensics.narration.names import Narrative, pod_name, resource_name, the_node
+from forensics.verdicts.evictions import Decided, EvictionDoubt, EvictionVerdict, Ranking
 from forensics.verdicts.pressure import PressureVerdict
-from parsers.frames.node_logs import Controller, Reason
+from parsers.records.node_logs import Controller, Reason
 from parsers.wordings.wording import UID
 from reports.causes import PRESSURES, STORAGE_LIMITS, Cause
 from reports.parts import Detail, Missing
@@ -27,7 +27,7 @@ _NOTABLE_EPISODE_S = 20
 AUDIT_LOG = Missing("The caller, from the API server's audit log", 'grep \'"subresource":"eviction"\' audit.log')
 
 
-def _place(verdict: EvictionVerdict, place: Place) -> str:
+def _place(verdict: EvictionVerdict, place: Ranking) -> str:
     facts, rival = verdict.facts, place.rival
     text = f"It ranked {'first' if facts.rank == 1 else f'number {facts.rank}'} of {place.ranked}"
     if place.exempt_before:
@@ -43,11 +43,14 @@ def _place(verdict: EvictionVerdict, place: Place) -> str:
 
 
 def _used(verdict: EvictionVerdict) -> str:
-    """The kubelet's message names only the containers that are over their own requests."""
+    """Return the clause on what the pod used.
+
+    The kubelet's message names only the containers that are over their own requests.
+    """
     facts, names = verdict.facts, [use.container for use in verdict.uses if use.container]
     if facts.usage_bytes is None:
         return ""
-    if verdict.figures_are_the_pods or not names:  # Stored frames may hold only the sums.
+    if verdict.figures_are_the_pods or not names:  # Stored records may hold only the sums.
         who = "It" if verdict.figures_are_the_pods else "Its containers that were over their requests"
     else:
         who = f"Its container {names[0]}" if len(names) == 1 else f"Together its containers {listed(names)}"
@@ -183,7 +186,7 @@ def _in_doubt(verdict: EvictionVerdict, doubt: EvictionDoubt) -> str:
     }[doubt]
 
 
-def tell_eviction(verdict: EvictionVerdict) -> Told:
+def describe_eviction(verdict: EvictionVerdict) -> Narrative:
     details, needed = [], []
     if verdict.facts.setting:
         details.append(Detail("Setting", f"{verdict.facts.setting.replace('.', ' ', 1)} is {verdict.threshold_as_set}"))
@@ -219,14 +222,14 @@ def tell_eviction(verdict: EvictionVerdict) -> Told:
             needed = [AUDIT_LOG]
         elif _is_uid(uid := verdict.facts.preemptor):
             needed = [missing.pod_of_uid("The name of the pod that took its place", uid or "")]
-    return Told(summary, details, needed)
+    return Narrative(summary, details, needed)
 
 
-def tell_pressure(verdict: PressureVerdict) -> Told:
+def describe_pressure(verdict: PressureVerdict) -> Narrative:
     facts, lasted_s = verdict.facts, seconds_between(verdict.start, verdict.end) or 0
     at_least = "" if verdict.is_logged else "at least "
-    tolls = (("evicted", facts.evicted), ("refused", facts.rejected))
-    if cost := [f"{verb} {at_least}{count(pods, 'pod')}" for verb, pods in tolls if pods]:
+    impacts = (("evicted", facts.evicted), ("refused", facts.rejected))
+    if cost := [f"{verb} {at_least}{count(pods, 'pod')}" for verb, pods in impacts if pods]:
         outcome = f"The kubelet {' and '.join(cost)}."
     elif verdict.stayed_in_grace:
         outcome = "It was a soft threshold, and its grace period had not run out."
@@ -245,6 +248,6 @@ def tell_pressure(verdict: PressureVerdict) -> Told:
         )
     resource = "disk space or inodes" if verdict.may_be_inodes else resource_name(verdict.cause)
     lasted = f" over a span of {duration(lasted_s)}" if lasted_s >= _NOTABLE_EPISODE_S else ""
-    return Told(
+    return Narrative(
         f"{sentence(the_node(verdict))} met an eviction threshold for {resource}{lasted}. {outcome}", details, []
     )

@@ -1,13 +1,13 @@
 """An exit with 137 in words."""
 
 from forensics.narration import missing
-from forensics.narration.names import Told, container_name
+from forensics.narration.names import Narrative, container_name
 from forensics.verdicts.exit_137 import KillVerdict
 from reports.causes import Cause
 from reports.spelling import duration, sentence
 
 
-def tell_exit(verdict: KillVerdict) -> Told:
+def describe_exit(verdict: KillVerdict) -> Narrative:
     container = sentence(container_name(verdict))
     if verdict.cause is Cause.UNDETERMINED:
         after = "a failed probe or a restart of its node" if verdict.was_restarted else "a failed probe or a deletion"
@@ -17,9 +17,9 @@ def tell_exit(verdict: KillVerdict) -> Told:
         )
         if verdict.kernel_log_is_whole:
             needed = [missing.pod_events(verdict.pod), *missing.kubelet_log(verdict)]
-            return Told(f"{summary}. The kernel's log covers that moment, and has no OOM kill of it.", [], needed)
+            return Narrative(f"{summary}. The kernel's log covers that moment, and has no OOM kill of it.", [], needed)
         needed = [missing.pod_events(verdict.pod), *missing.kernel_log(verdict)]
-        return Told(f"{summary}; an OOM kill that the runtime missed also fits.", [], needed)
+        return Narrative(f"{summary}; an OOM kill that the runtime missed also fits.", [], needed)
     if verdict.cause is Cause.GRACE_PERIOD:
         grace = "" if verdict.grace_s is None else f"{duration(verdict.grace_s)} "
         what = f"was told to stop because its pod was deleted, and was killed when its {grace}grace period ran out"
@@ -27,4 +27,4 @@ def tell_exit(verdict: KillVerdict) -> Told:
         what = f"failed its {verdict.probe} probe, and the kubelet killed it when it did not stop on SIGTERM"
     else:
         what = f"failed its {verdict.probe} probe, was told to stop, and was killed when its grace period ran out"
-    return Told(f"{container} {what}. Exit 137 here is no OOM kill.", [], [])
+    return Narrative(f"{container} {what}. Exit 137 here is no OOM kill.", [], [])

@@ -1,11 +1,10 @@
 """The commands that would name a culprit, or its pod."""
 
-from shlex import quote
-
 from forensics.evidence.index import Evidence
 from forensics.evidence.systems import Distribution
 from forensics.narration import missing
 from forensics.narration.names import the_node
+from forensics.narration.shell import shell
 from forensics.problems.root_causes import RootCause
 from forensics.verdicts.oom_kills import OomVerdict
 from reports.causes import Cause, Resource
@@ -21,43 +20,43 @@ _ON_THE_NODE = {
     ),
 }
 _ON_TALOS = {  # It has no shell.
-    Resource.MEMORY: "cgroups --preset memory",
-    Resource.DISK: "usage -H -d 3 /var",
-    Resource.INODES: "list -r /var | cut -d/ -f1-3 | uniq -c | sort -n | tail -20",
-    Resource.PIDS: "cgroups --preset process",
+    Resource.MEMORY: t"cgroups --preset memory",
+    Resource.DISK: t"usage -H -d 3 /var",
+    Resource.INODES: t"list -r /var | cut -d/ -f1-3 | uniq -c | sort -n | tail -20",
+    Resource.PIDS: t"cgroups --preset process",
 }
 
 
-def on_the_node(cause: RootCause) -> Missing:
-    resource, last = cause.blame.resource or Resource.DISK, cause.verdicts[-1]
+def on_the_node(problem: RootCause) -> Missing:
+    resource, last = problem.blame.resource or Resource.DISK, problem.verdicts[-1]
     what, command = _ON_THE_NODE[resource]
     if last.system.distribution is Distribution.TALOS:
-        command = f"talosctl -n {quote(last.node or 'NODE')} {_ON_TALOS[resource]}"
+        command = shell(t"talosctl -n {last.node or 'NODE'} {_ON_TALOS[resource]}")
     return Missing(what.format(the_node(last)), command)
 
 
-def _live(evidence: Evidence, cause: RootCause) -> list[Missing]:
-    """`why` fetches the kernel's report without SSH."""
-    pod = cause.harms[-1].pod if cause.harms else None
-    if not pod or not pod.name or not pod.namespace or evidence.was_asked(cause.harms[-1].node):
+def _live(evidence: Evidence, problem: RootCause) -> list[Missing]:
+    """Return the `why` command for the last victim. `why` fetches the kernel's report without SSH."""
+    pod = problem.harms[-1].pod if problem.harms else None
+    if not pod or not pod.name or not pod.namespace or evidence.was_asked(problem.harms[-1].node):
         return []
-    command = f"kube-inquest why {quote(f'pod/{pod.name}')} -n {quote(pod.namespace)}"
+    command = shell(t"kube-inquest why pod/{pod.name} -n {pod.namespace}")
     return [Missing("The kernel's report, which says which limit ran out, as a status never does", command)]
 
 
-def what_would_tell(evidence: Evidence, cause: RootCause, of_findings: list[Missing]) -> list[Missing]:
+def what_would_settle(evidence: Evidence, problem: RootCause, of_findings: list[Missing]) -> list[Missing]:
     """Return what would settle a root cause. `of_findings` is what its best finding lacks."""
-    last, shortage = (cause.harms or cause.verdicts)[-1], cause.blame.shortage
-    if cause.basis == "likely":
-        return _live(evidence, cause) or of_findings[:1]
-    if cause.culprit.type != "unknown":
-        return [missing.pod_of_uid("The pod's name, while it exists", uid)] if (uid := cause.facts.pod_uid) else []
-    if last.cause is Cause.UNDETERMINED or not cause.blame.resource:
-        return [*(_live(evidence, cause) if isinstance(last, OomVerdict) else ()), *of_findings] or [
+    last, shortage = (problem.harms or problem.verdicts)[-1], problem.blame.shortage
+    if problem.basis == "likely":
+        return _live(evidence, problem) or of_findings[:1]
+    if problem.culprit.type != "unknown":
+        return [missing.pod_of_uid("The pod's name, while it exists", uid)] if (uid := problem.facts.pod_uid) else []
+    if last.cause is Cause.UNDETERMINED or not problem.blame.resource:
+        return [*(_live(evidence, problem) if isinstance(last, OomVerdict) else ()), *of_findings] or [
             missing.pod_events(last.pod)
         ]
-    if cause.blame.resource is not Resource.MEMORY:
-        return [on_the_node(cause)]
+    if problem.blame.resource is not Resource.MEMORY:
+        return [on_the_node(problem)]
     has_table = isinstance(last, OomVerdict) and last.facts.table_complete
     found = (
         missing.kernel_log(last)[:1]
@@ -69,10 +68,10 @@ def what_would_tell(evidence: Evidence, cause: RootCause, of_findings: list[Miss
         else []
     )
     if evidence.was_asked(last.node):
-        command = f"kube-inquest analyze --prometheus URL --node {quote(last.node or 'NODE')}"
-        history = [] if evidence.frames.series else [Missing(f"Who grew on {the_node(last)}", command)]
-        return [*found, *history, on_the_node(cause)]
-    command = f"kube-inquest why {quote(f'node/{last.node}' if last.node else 'node/NODE')}"
+        command = shell(t"kube-inquest analyze --prometheus URL --node {last.node or 'NODE'}")
+        history = [] if evidence.records.series else [Missing(f"Who grew on {the_node(last)}", command)]
+        return [*found, *history, on_the_node(problem)]
+    command = shell(t"kube-inquest why node/{last.node or 'NODE'}")
     return [
         *found,
         Missing(f"Each pod's use on {the_node(last)}, and its history if the cluster runs Prometheus", command),

@@ -2,20 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from shlex import quote
 
 from forensics.evidence.moments import utc
-from forensics.verdicts.gaps import Gaps, Part
-from parsers.frames.common import Message, Origin
-from parsers.frames.node_logs import Mention
+from forensics.narration.shell import shell
+from forensics.verdicts.gaps import EvidencePart, Gaps
+from parsers.records.common import Message, Origin
+from parsers.records.node_logs import Mention
 from reports.parts import Detail
 from reports.spelling import count, listed, span
 
 _PARTS = {
-    Part.KERNEL_LOG: ("the kernel log", "killed child processes"),
-    Part.KUBELET_LOG: ("the kubelet log", "image deletions"),
-    Part.STATUSES: ("pod statuses", "exit codes"),
-    Part.EVENTS: ("events", "drains or preemptions of deleted pods"),
+    EvidencePart.KERNEL_LOG: ("the kernel log", "killed child processes"),
+    EvidencePart.KUBELET_LOG: ("the kubelet log", "image deletions"),
+    EvidencePart.STATUSES: ("pod statuses", "exit codes"),
+    EvidencePart.EVENTS: ("events", "drains or preemptions of deleted pods"),
 }
 _TOPICS = {
     "oom_kill": "an OOM kill",
@@ -49,14 +49,14 @@ def _quoted(mention: Mention) -> str:
 
 
 def _counted(mentions: Sequence[Mention]) -> str:
-    lines = sum(each.count or 1 for each in mentions)
-    topics = listed([name for topic, name in _TOPICS.items() if any(each.topic == topic for each in mentions)])
+    lines = sum(mention.count or 1 for mention in mentions)
+    topics = listed([name for topic, name in _TOPICS.items() if any(mention.topic == topic for mention in mentions)])
     return f"{count(lines, 'line')} {'speaks' if lines == 1 else 'speak'} of {topics}"
 
 
 def mention_notes(messages: Sequence[Message]) -> list[str]:
     """Say what is spoken of in input of which nothing was understood."""
-    mentions = [each for each in messages if isinstance(each, Mention)]
+    mentions = [mention for mention in messages if isinstance(mention, Mention)]
     return [f"{_counted_and_quoted(mentions)}."] if mentions else []
 
 
@@ -79,7 +79,7 @@ def _signs(gaps: Gaps) -> Iterator[str]:
             " `kubectl get pods -A -o json` would settle it"
         )
     if drains := gaps.drains_announced:
-        nodes = listed(sorted({line.host for line in drains if line.host}), 2) or "a node"
+        nodes = listed(sorted({line.node for line in drains if line.node}), 2) or "a node"
         yield (
             f"the removal of {nodes} was announced, but no pod that it evicted is shown;"
             " `kubectl get events -A -o json` would settle it"
@@ -105,8 +105,8 @@ def _look_alikes(gaps: Gaps) -> list[str]:
     seen: dict[str, set[str | None]] = defaultdict(set, gaps.look_alikes)
     for code, pods in gaps.other_exits.items():
         seen[f"{_SIGNALS[code]}, exit {code}" if code in _SIGNALS else f"a failure with exit {code}"] = pods
-    for each in gaps.mentioned_look_alikes:
-        seen[_TOPICS[each.topic or ""]].add(each.pod or _place(each.origin))
+    for mention in gaps.mentioned_look_alikes:
+        seen[_TOPICS[mention.topic or ""]].add(mention.pod or _place(mention.origin))
     if gaps.refused_evictions:
         seen["an eviction that was refused"] = gaps.refused_evictions
     removals = ["an image removal that failed"] if gaps.had_failed_removals else []
@@ -115,7 +115,7 @@ def _look_alikes(gaps: Gaps) -> list[str]:
     ]
 
 
-def tell_gaps(gaps: Gaps, *, has_findings: bool) -> Iterator[Detail]:
+def describe_gaps(gaps: Gaps, *, has_findings: bool) -> Iterator[Detail]:
     amounts = {"node": len(gaps.nodes), "pod": gaps.pods, "event": gaps.events, "line": gaps.lines}
     read = listed([count(amount, noun) for noun, amount in amounts.items() if amount], 4) or "Settings only"
     period = span(utc(gaps.start), utc(gaps.end))
@@ -129,5 +129,5 @@ def tell_gaps(gaps: Gaps, *, has_findings: bool) -> Iterator[Detail]:
     if alike := _look_alikes(gaps):
         yield Detail("Also seen", f"Neither a kill nor an eviction: {listed(alike, 5)}")
     if gaps.absent and not has_findings:
-        node = f" --node {quote(gaps.nodes[0])}" if len(gaps.nodes) == 1 else ""
+        node = shell(t" --node {gaps.nodes[0]}") if len(gaps.nodes) == 1 else ""
         yield Detail("Next", f"Gather the rest: `kube-inquest collect{node} --output-file evidence.tar.gz`")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from forensics.evidence.moments import iso
-from forensics.history.records import HOUR_MS, MINUTE_MS, SECOND_MS, Forecast, Measured
+from forensics.history.queries import HOUR_MS, MINUTE_MS, SECOND_MS, Forecast, Measured
 from reports.parts import Citation
 from reports.spelling import count, qualified, size
 
@@ -43,7 +43,10 @@ def rate(bytes_per_hour: int, length_ms: float) -> str:
 
 
 def sample_citation(sample: Measured) -> Citation:
-    """A line of text is quoted as it stands. A series in JSON is given with its sample."""
+    """Return the citation of a sample.
+
+    A line of text is quoted as it stands. A series in JSON is given with its sample.
+    """
     origin = sample.origin
     text = (
         origin.text

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from forensics.evidence.settings import HIGH, LOW
 from forensics.narration import missing
 from forensics.narration.choices import either
-from forensics.narration.names import Told, the_node
+from forensics.narration.names import Narrative, the_node
 from forensics.verdicts.image_gc import GcVerdict
 from forensics.verdicts.images import MAX_AGE, DeletionVerdict, Ground
 from reports.causes import Cause
@@ -48,7 +48,7 @@ def _gc_details(verdict: GcVerdict) -> Iterator[Detail]:
         yield Detail("Disk", f"Its figures fit a filesystem of {size(facts.capacity_min_bytes)} {most}")
 
 
-def tell_gc(verdict: GcVerdict) -> Told:
+def describe_gc(verdict: GcVerdict) -> Narrative:
     facts, usage = verdict.facts, verdict.first_usage_percent
     state = _fullness(usage, facts.high_threshold_percent)
     times = count(facts.runs, "time") if facts.runs > 1 else "once"
@@ -63,7 +63,7 @@ def tell_gc(verdict: GcVerdict) -> Told:
             f" Lowering evictionHard imagefs.available to {verdict.lowered_imagefs} does not affect image GC, which has"
             " its own thresholds."
         )
-    return Told(summary, list(_gc_details(verdict)), [])
+    return Narrative(summary, list(_gc_details(verdict)), [])
 
 
 def _deletion(verdict: DeletionVerdict, image: str) -> str:
@@ -106,7 +106,7 @@ def _deletion(verdict: DeletionVerdict, image: str) -> str:
     )
 
 
-def tell_deletion(verdict: DeletionVerdict) -> Told:
+def describe_deletion(verdict: DeletionVerdict) -> Narrative:
     facts, details = verdict.facts, []
     image = facts.names[0] if facts.names else short_ids(verdict.image or "an image")
     if facts.sandbox_image:
@@ -118,4 +118,4 @@ def tell_deletion(verdict: DeletionVerdict) -> Told:
     if facts.pull_failed_after:
         details.append(Detail("After", "A pod later needed this image and could not pull it"))
     summary = _deletion(verdict, f"{image} ({size(facts.size_bytes)})" if facts.size_bytes else image)
-    return Told(summary, details, missing.kubelet_log(verdict) if verdict.cause is Cause.UNDETERMINED else [])
+    return Narrative(summary, details, missing.kubelet_log(verdict) if verdict.cause is Cause.UNDETERMINED else [])

@@ -18,7 +18,7 @@ class Checked(NamedTuple):
 
 
 def nothing_found(checked: Checked, unexplained: str | None, *, is_filtered: bool) -> str:
-    """It is an all-clear only if nothing is unexplained."""
+    """Return the headline of a live answer without findings. It is an all-clear only if nothing is unexplained."""
     seen = {
         f"the status of {count(checked.pods or 0, 'pod')}": checked.pods is not None,
         "the events of the last hour or so": checked.has_events,

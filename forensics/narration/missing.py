@@ -1,10 +1,11 @@
 """The commands that collect missing evidence."""
 
-from shlex import quote
+from string.templatelib import Template
 
 from forensics.evidence.moments import Moment, iso
 from forensics.evidence.pods import PodRecord
 from forensics.evidence.systems import Distribution, Runtime
+from forensics.narration.shell import shell
 from forensics.verdicts.verdict import ZONES_AHEAD_US, Verdict
 from parsers.values.stamps import SECOND_US
 from reports.parts import Missing
@@ -26,11 +27,11 @@ def _window(start: Moment | None, end: Moment | None) -> str:
 
 def _on_the_node(what: str, command: str, verdict: Verdict, in_a_terminal: str = "") -> list[Missing]:
     """Ask for a command's output, by SSH and without."""
-    target = quote(f"node/{verdict.node or 'NODE'}")
-    debug = f"kubectl debug {target} -it --image=busybox -- chroot /host {command}"
+    target = f"node/{verdict.node or 'NODE'}"
+    debug = shell(t"kubectl debug {target} -it --image=busybox -- chroot /host")
     return [
         Missing(f"{what}, from {verdict.node or 'the node'}", command),
-        Missing("The same without SSH; this creates a pod", f"{debug}{in_a_terminal}"),
+        Missing("The same without SSH; this creates a pod", f"{debug} {command}{in_a_terminal}"),
     ]
 
 
@@ -39,17 +40,17 @@ def _journal(what: str, selector: str, verdict: Verdict) -> list[Missing]:
     return _on_the_node(what, command, verdict, " --no-pager")
 
 
-def _talosctl(what: str, arguments: str, verdict: Verdict) -> Missing:
-    """Talos has neither a shell nor a journal."""
+def _talosctl(what: str, arguments: Template, verdict: Verdict) -> Missing:
+    """Return a talosctl command. Talos has neither a shell nor a journal."""
     node = verdict.node
-    return Missing(f"{what}, from {node or 'the node'}", f"talosctl -n {quote(node or 'NODE')} {arguments}")
+    return Missing(f"{what}, from {node or 'the node'}", shell(t"talosctl -n {node or 'NODE'} {arguments}"))
 
 
 def kernel_log(verdict: Verdict) -> list[Missing]:
-    """`journalctl -k` would read the current boot only."""
+    """Return the commands that fetch the kernel's log. `journalctl -k` would read the current boot only."""
     what = "The kernel's OOM report"
     if verdict.system.distribution is Distribution.TALOS:
-        return [_talosctl(what, "dmesg", verdict)]
+        return [_talosctl(what, t"dmesg", verdict)]
     return _journal(what, "_TRANSPORT=kernel", verdict)
 
 
@@ -57,7 +58,7 @@ def kubelet_log(verdict: Verdict) -> list[Missing]:
     kubelets, runtimes = "The unfiltered kubelet log", "The runtime's log"
     match verdict.system.distribution:
         case Distribution.TALOS:
-            return [_talosctl(kubelets, "logs kubelet", verdict), _talosctl(runtimes, "logs cri", verdict)]
+            return [_talosctl(kubelets, t"logs kubelet", verdict), _talosctl(runtimes, t"logs cri", verdict)]
         case Distribution.RKE2:
             files = f"{_RKE2}/logs/kubelet.log {_RKE2}/containerd/containerd.log"
             return _on_the_node(_BOTH_LOGS, f"cat {files}", verdict)
@@ -73,19 +74,19 @@ def kubelet_log(verdict: Verdict) -> list[Missing]:
 def cgroup_counters(verdict: Verdict) -> list[Missing]:
     what = f"Which cgroups hit their limits, on {verdict.node or 'the node'} while they last"
     if verdict.system.distribution is Distribution.TALOS:
-        return [Missing(what, f"talosctl -n {quote(verdict.node or 'NODE')} cgroups --preset memory")]
+        return [Missing(what, shell(t"talosctl -n {verdict.node or 'NODE'} cgroups --preset memory"))]
     return [Missing(what, _COUNTERS)]
 
 
-def _scope(pod: PodRecord | None) -> str:
-    return f"-n {quote(pod.namespace)}" if pod and pod.namespace else "-A"
+def _scope(pod: PodRecord | None) -> Template:
+    return t"-n {pod.namespace}" if pod and pod.namespace else t"-A"
 
 
 def pod_status(pod: PodRecord | None) -> Missing:
     if pod and pod.name and pod.namespace:
-        return Missing("The pod's status", f"kubectl get {_scope(pod)} {quote(f'pod/{pod.name}')} -o json")
-    selector = f" --field-selector {quote(f'metadata.name={pod.name}')}" if pod and pod.name else ""
-    return Missing("The pod's status", f"kubectl get pods {_scope(pod)}{selector} -o json")
+        return Missing("The pod's status", shell(t"kubectl get {_scope(pod)} pod/{pod.name} -o json"))
+    selector = t" --field-selector metadata.name={pod.name}" if pod and pod.name else t""
+    return Missing("The pod's status", shell(t"kubectl get pods {_scope(pod)}{selector} -o json"))
 
 
 def pod_events(pod: PodRecord | None) -> Missing:
@@ -94,12 +95,15 @@ def pod_events(pod: PodRecord | None) -> Missing:
     else:
         selector = f"involvedObject.uid={pod.uid}" if pod and pod.uid else "involvedObject.kind=Pod"
     return Missing(
-        "Its events, which last an hour", f"kubectl get events {_scope(pod)} --field-selector {quote(selector)} -o json"
+        "Its events, which last an hour", shell(t"kubectl get events {_scope(pod)} --field-selector {selector} -o json")
     )
 
 
 def pod_of_uid(what: str, uid: str) -> Missing:
-    """A UID without dashes is a static pod's, which its mirror holds in an annotation."""
+    """Return the command that finds a pod by its UID.
+
+    A UID without dashes is a static pod's, which its mirror holds in an annotation.
+    """
     where = ".metadata.uid" if "-" in uid else r".metadata.annotations.kubernetes\.io/config\.hash"
-    columns = quote(f"custom-columns=NAMESPACE:.metadata.namespace,NAME:.metadata.name,UID:{where}")
-    return Missing(what, f"kubectl get pods -A -o {columns} | grep -F -e {quote(uid)}")
+    columns = f"custom-columns=NAMESPACE:.metadata.namespace,NAME:.metadata.name,UID:{where}"
+    return Missing(what, shell(t"kubectl get pods -A -o {columns} | grep -F -e {uid}"))

@@ -15,7 +15,7 @@ RESOURCE_NAMES = {
 }
 
 
-class Told(Struct, frozen=True):
+class Narrative(Struct, frozen=True):
     """A verdict in words."""
 
     summary: str

@@ -17,7 +17,7 @@ from forensics.evidence.assumptions import (
     ZoneFound,
 )
 from forensics.evidence.index import Evidence
-from parsers.frames.tables import Frames
+from parsers.records.sources import Records
 from parsers.values.stamps import SECOND_US
 from parsers.wordings.wording import unescape
 from reports.spelling import count, listed
@@ -32,13 +32,13 @@ _SURVIVED = {
 _NOUNS: dict[object, str] = {Conflict: "more object", RanOn: "more pod"}
 
 
-def problem_notes(frames: Frames) -> list[str]:
+def problem_notes(records: Records) -> list[str]:
     """Name every input that was skipped or partly read. A bundle's many are named once for each reason."""
     by_reason: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for problem in frames.problems:
+    for problem in records.problems:
         archive = problem.source.partition("!")[0] if "!" in problem.source and problem.skipped else ""
         by_reason[archive, problem.what].append(f"{problem.source}:{problem.line}" if problem.line else problem.source)
-    notes = [f"Not collected: {unescape(row.value)}" for row in frames.context if row.key == "missing"][
+    notes = [f"Not collected: {unescape(row.value)}" for row in records.context if row.key == "missing"][
         : 10 * _LISTED_FILES
     ]
     for (archive, what), sources in by_reason.items():
@@ -62,7 +62,7 @@ def _zone(offset_us: int) -> str:
 def _conflict(conflict: Conflict) -> str:
     name = conflict.name or f"an unnamed {'pod' if conflict.about == 'pod' else 'node'}"
     what = f"the kubelet settings of {name}" if conflict.about == "settings" else name
-    fields = [each.removesuffix("_bytes").replace("_", " ") for each in conflict.fields]
+    fields = [field.removesuffix("_bytes").replace("_", " ") for field in conflict.fields]
     verb = "disagree" if len(conflict.sources) > 1 else "disagrees with itself"
     return (
         f"{listed(conflict.sources)} {verb} on {what} ({listed(fields, 4)}), and nothing shows which held at the time,"
@@ -80,8 +80,12 @@ def _note(assumption: Assumption) -> str:
                 return f"Relative ages count back from the collection at {collected_at}."
             return "Relative ages cannot be placed on the calendar; --collected-at would place them."
         case StampsUnplaced(source, lacks_year, lacks_zone):
-            lacks = [each for each in (("year", "--year", lacks_year), ("zone", "--timezone", lacks_zone)) if each[2]]
-            what, options = listed([each[0] for each in lacks]), listed([each[1] for each in lacks])
+            lacks = [
+                assumption
+                for assumption in (("year", "--year", lacks_year), ("zone", "--timezone", lacks_zone))
+                if assumption[2]
+            ]
+            what, options = listed([lack[0] for lack in lacks]), listed([lack[1] for lack in lacks])
             return (
                 f"Nothing gives the {what} of the stamps in {source}, so they stay as written; {options} would place"
                 " them."
@@ -118,7 +122,7 @@ def _likeness(assumption: Assumption) -> tuple[object, ...]:
 
 def assumption_notes(assumptions: set[Assumption]) -> list[str]:
     alike: dict[tuple[object, ...], list[str]] = defaultdict(list)
-    for note, assumption in sorted(((_note(each), each) for each in assumptions), key=lambda pair: pair[0]):
+    for note, assumption in sorted(((_note(node), node) for node in assumptions), key=lambda pair: pair[0]):
         alike[_likeness(assumption)].append(note)
     notes = []
     for (kind, *_), like in alike.items():
@@ -131,4 +135,4 @@ def assumption_notes(assumptions: set[Assumption]) -> list[str]:
 
 def notes_of(evidence: Evidence) -> list[str]:
     """Ask for these last: a conflict is noted when a question meets it."""
-    return [*problem_notes(evidence.frames), *assumption_notes(evidence.notes)]
+    return [*problem_notes(evidence.records), *assumption_notes(evidence.notes)]

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from forensics.narration import missing
 from forensics.narration.choices import either
-from forensics.narration.names import Told, container_name, pod_name, the_node
+from forensics.narration.names import Narrative, container_name, pod_name, the_node
 from forensics.verdicts.oom_aftermath import Aftermath, main_pid
 from forensics.verdicts.oom_choice import AllTied, NotReproduced, Outscored
 from forensics.verdicts.oom_kills import OomDoubt, OomVerdict
-from parsers.frames.common import Kind
-from parsers.frames.kernel import NoVictim, OomInvoked, OomScope, UserspaceKill
+from parsers.records.common import Kind
+from parsers.records.kernel import NoVictim, OomInvoked, OomScope, UserspaceKill
 from reports.causes import Cause
 from reports.parts import Detail
 from reports.spelling import count, duration, listed, sentence, short_ids, size
@@ -56,14 +56,16 @@ def _within(verdict: OomVerdict) -> str:
 
 
 def _died(verdict: OomVerdict) -> str:
-    nobody = next((line for each in verdict.kill.reports for line in each.records(NoVictim, Kind.OOM_NO_VICTIM)), None)
+    nobody = next(
+        (line for report in verdict.kill.reports for line in report.messages_as(NoVictim, Kind.OOM_NO_VICTIM)), None
+    )
     if not nobody:
         return f"the kernel killed {_victim(verdict)}"
     return "the kernel panicked, as vm.panic_on_oom asks" if nobody.sysctl else "the kernel found nothing to kill"
 
 
 def _was_by_sysrq(verdict: OomVerdict) -> bool:
-    headers = (line for each in verdict.kill.reports for line in each.records(OomInvoked, Kind.OOM_INVOKED))
+    headers = (line for report in verdict.kill.reports for line in report.messages_as(OomInvoked, Kind.OOM_INVOKED))
     return any(line.order == _SYSRQ_ORDER for line in headers)
 
 
@@ -71,7 +73,7 @@ def _on_the_node(verdict: OomVerdict) -> str:
     reports, node, outcome = verdict.kill.reports, the_node(verdict), f"{_died(verdict)}{_within(verdict)}"
     if _was_by_sysrq(verdict):
         return f"The OOM killer on {node} was started through SysRq, not by a failed allocation, and {outcome}."
-    summaries = (line for each in reports for line in each.records(OomScope, Kind.OOM_SUMMARY))
+    summaries = (line for report in reports for line in report.messages_as(OomScope, Kind.OOM_SUMMARY))
     if any(line.constraint in _NUMA_CONSTRAINTS for line in summaries):
         return (
             f"The NUMA nodes of {node} that a process was confined to ran out of memory, and {outcome}. Others may"
@@ -150,7 +152,7 @@ def _in_doubt(verdict: OomVerdict, doubt: OomDoubt) -> str:
 
 
 def _by_userspace(verdict: OomVerdict) -> str:
-    line = next(each for each in verdict.kill.echoes if isinstance(each, UserspaceKill))
+    line = next(kill for kill in verdict.kill.corroborations if isinstance(kill, UserspaceKill))
     target = _victim(verdict) if line.pid else pod_name(verdict.pod) if verdict.pod else line.task_cgroup or "a cgroup"
     return (
         f"{line.killer} killed {target} to relieve {the_node(verdict)}'s memory. It acts before the kernel does, so no"
@@ -245,18 +247,18 @@ def _surroundings(verdict: OomVerdict) -> Iterator[Detail]:
         yield Detail("Limit", "The kernel names the pod's cgroup, which has its one container's limit and fills first")
 
 
-def tell_oom_kill(verdict: OomVerdict) -> Told:
+def describe_oom_kill(verdict: OomVerdict) -> Narrative:
     details = list(_memory(verdict))
     if choice := _choice(verdict):
         details.append(Detail("Chosen", choice))
     details += (*_aftermath(verdict), *_surroundings(verdict))
     if not verdict.doubt:
         is_userspace = verdict.cause is Cause.USERSPACE_KILLER
-        return Told(_by_userspace(verdict) if is_userspace else _at_a_limit(verdict), details, [])
+        return Narrative(_by_userspace(verdict) if is_userspace else _at_a_limit(verdict), details, [])
     needed = missing.kernel_log(verdict)
-    if any(each.was_rate_limited for each in verdict.kill.reports):
+    if any(report.was_rate_limited for report in verdict.kill.reports):
         details.append(
             Detail("Report", "The kernel prints 10 reports in 5 s at most and skipped this one, so no log has it")
         )
         needed = missing.cgroup_counters(verdict)
-    return Told(f"{_in_doubt(verdict, verdict.doubt)} {_what_fits(verdict)}", details, needed)
+    return Narrative(f"{_in_doubt(verdict, verdict.doubt)} {_what_fits(verdict)}", details, needed)

@@ -21,6 +21,6 @@ def container_of(party: Party) -> str:
     return f"container {party.container} of {party_name(party)}" if party.container else party_name(party)
 
 
-def where(cause: RootCause) -> str:
-    nodes = cause.nodes
+def where(problem: RootCause) -> str:
+    nodes = problem.nodes
     return count(len(nodes), "node") if len(nodes) > 1 else nodes[0] if nodes else "the node"

@@ -1,11 +1,11 @@
 """New resources as a patch, as YAML, and as the command that applies them to a pod's owner."""
 
 import json
-from shlex import quote
 from typing import Any, NamedTuple
 
 from forensics.advice.actions import Amounts
 from forensics.evidence.pods import PodSpec
+from forensics.narration.shell import shell
 from parsers.values.workloads import owner_by_name
 
 _TEMPLATE = ("spec", "template", "spec")
@@ -89,12 +89,12 @@ def applying(amounts: Amounts, spec: PodSpec) -> Applying:
         return Applying(
             snippet, patch, remark="A Job's template cannot be changed, so set it before you create the next."
         )
-    kubectl = f"kubectl -n {quote(pod.namespace or 'NAMESPACE')}"
-    target, body = quote(f"{kind.lower()}/{name}"), quote(_compact(patch))
+    kubectl = t"kubectl -n {pod.namespace or 'NAMESPACE'}"
+    target, body = f"{kind.lower()}/{name}", _compact(patch)
     remark = _MANAGERS.get(spec.shown.managed_by or "")
     if kind != "Pod":
-        return Applying(snippet, patch, f"{kubectl} patch {target} -p {body}", remark)
-    command = (
-        f"{kubectl} get {target} -o json | kubectl patch --local -f - -p {body} -o json | kubectl replace --force -f -"
+        return Applying(snippet, patch, shell(t"{kubectl} patch {target} -p {body}"), remark)
+    command = shell(
+        t"{kubectl} get {target} -o json | kubectl patch --local -f - -p {body} -o json | kubectl replace --force -f -"
     )
     return Applying(snippet, patch, command, remark, _RECREATES)

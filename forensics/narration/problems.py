@@ -4,7 +4,7 @@ import re
 
 from forensics.evidence.settings import HIGH
 from forensics.narration.controllers import NAMES
-from forensics.narration.courses import growth_rate, growth_story, rollout_story, shape_story, since_rollout
+from forensics.narration.memory_history import growth_rate, growth_story, rollout_story, shape_story, since_rollout
 from forensics.narration.names import RESOURCE_NAMES, pod_name
 from forensics.narration.parties import party_name, where
 from forensics.problems.blame import Sign
@@ -33,7 +33,7 @@ _NODE_IS_LIKELY = (
     "The node's memory is the likely cause: its samples show next to none left, and the container short of any limit."
 )
 _HELD = {Seen.STATISTICS: "When the evidence was collected it", Seen.TASK_TABLE: "By the kernel's task table it"}
-_TOLLS = (
+_IMPACTS = (
     (FindingKind.EVICTION, "pod", "evicted"),
     ("refused", "pod", "refused"),
     (FindingKind.KILL, "exit", "with 137"),
@@ -46,43 +46,43 @@ def _times(number: int) -> str:
     return {1: "once", 2: "twice"}.get(number) or f"{number:,} times"
 
 
-def _toll(cause: RootCause) -> str:
-    kinds = ["refused" if each.cause is Cause.ADMISSION_REJECTED else each.kind for each in cause.blames]
-    kills = kinds.count(FindingKind.OOM_KILL) + (cause.count - len(cause.harms) if cause.count_is_rough else 0)
-    parts = [f"{'about ' if cause.count_is_rough else ''}{count(kills, 'OOM kill')}"] if kills else []
-    parts += [f"{count(kinds.count(kind), noun)} {fate}" for kind, noun, fate in _TOLLS if kind in kinds]
+def _impact(problem: RootCause) -> str:
+    kinds = ["refused" if blame.cause is Cause.ADMISSION_REJECTED else blame.kind for blame in problem.blames]
+    kills = kinds.count(FindingKind.OOM_KILL) + (problem.count - len(problem.harms) if problem.count_is_rough else 0)
+    parts = [f"{'about ' if problem.count_is_rough else ''}{count(kills, 'OOM kill')}"] if kills else []
+    parts += [f"{count(kinds.count(kind), noun)} {fate}" for kind, noun, fate in _IMPACTS if kind in kinds]
     return listed(parts, 5)
 
 
-def _with_toll(text: str, cause: RootCause) -> str:
-    return sentence(f"{text}: {toll}" if (toll := _toll(cause)) else text)
+def _with_impact(text: str, problem: RootCause) -> str:
+    return sentence(f"{text}: {impact}" if (impact := _impact(problem)) else text)
 
 
-def _culprit(cause: RootCause) -> str:
-    if cause.culprit.name or cause.culprit.type != "workload":
-        return party_name(cause.culprit)
-    return pod_name(cause.blame.pod) if cause.facts.pod_uid else "a container"
+def _culprit(problem: RootCause) -> str:
+    if problem.culprit.name or problem.culprit.type != "workload":
+        return party_name(problem.culprit)
+    return pod_name(problem.blame.pod) if problem.facts.pod_uid else "a container"
 
 
-def _amount(cause: RootCause, amount: int) -> str:
-    return f"{amount:,}" if cause.blame.resource in (Resource.INODES, Resource.PIDS) else size(amount)
+def _amount(problem: RootCause, amount: int) -> str:
+    return f"{amount:,}" if problem.blame.resource in (Resource.INODES, Resource.PIDS) else size(amount)
 
 
-def _share(cause: RootCause, held: int) -> str:
-    capacity = cause.facts.capacity_bytes or cause.facts.capacity_count
-    return f"{_amount(cause, held)} of {_amount(cause, capacity)}" if capacity else _amount(cause, held)
+def _share(problem: RootCause, held: int) -> str:
+    capacity = problem.facts.capacity_bytes or problem.facts.capacity_count
+    return f"{_amount(problem, held)} of {_amount(problem, capacity)}" if capacity else _amount(problem, held)
 
 
-def _resource(cause: RootCause) -> str:
+def _resource(problem: RootCause) -> str:
     is_either = all(
-        isinstance(each, PressureVerdict) and each.may_be_inodes
-        for each in cause.blames
-        if each.kind is FindingKind.NODE_PRESSURE
+        isinstance(blame, PressureVerdict) and blame.may_be_inodes
+        for blame in problem.blames
+        if blame.kind is FindingKind.NODE_PRESSURE
     )
-    is_either = is_either and not any(each.cause is Cause.DISK_PRESSURE for each in cause.harms)
-    if cause.blame.resource is Resource.DISK and cause.blame.shortage and is_either:
+    is_either = is_either and not any(harm.cause is Cause.DISK_PRESSURE for harm in problem.harms)
+    if problem.blame.resource is Resource.DISK and problem.blame.shortage and is_either:
         return "disk space or inodes"
-    return RESOURCE_NAMES[cause.blame.resource or Resource.MEMORY]
+    return RESOURCE_NAMES[problem.blame.resource or Resource.MEMORY]
 
 
 def _fate(harm: Verdict) -> str:
@@ -91,143 +91,157 @@ def _fate(harm: Verdict) -> str:
     return "OOM-killed" if harm.kind is FindingKind.OOM_KILL else "evicted"
 
 
-def _neighbours(cause: RootCause) -> str:
+def _neighbours(problem: RootCause) -> str:
     """Say who paid for the culprit, and why they went first where the evidence shows it."""
-    own = {pod.label for pod in cause.pods}
-    for each in (each for each in cause.harms if isinstance(each, EvictionVerdict) and each.pod.label not in own):
-        place = each.place
+    own = {pod.label for pod in problem.pods}
+    for verdict in (harm for harm in problem.harms if isinstance(harm, EvictionVerdict) and harm.pod.label not in own):
+        place = verdict.place
         if place and place.decided is Decided.BY_PRIORITY and place.rival and place.rival.pod in own:
-            more = f" {count(len(cause.victims) - 1, 'more workload')} suffered too." if len(cause.victims) > 1 else ""
+            more = (
+                f" {count(len(problem.victims) - 1, 'more workload')} suffered too." if len(problem.victims) > 1 else ""
+            )
             return (
-                f"{each.pod.label} went first only because its priority, {each.facts.priority}, is below the"
+                f"{verdict.pod.label} went first only because its priority, {verdict.facts.priority}, is below the"
                 f" {place.rival.priority} of {place.rival.pod}.{more}"
             )
-    if not (named := [party_name(each) for each in cause.victims if each.name]):
+    if not (named := [party_name(party) for party in problem.victims if party.name]):
         return ""
-    others = [each for each in cause.harms if not (each.pod and each.pod.label in own)]
-    fates = sorted({_fate(each) for each in others})
+    others = [harm for harm in problem.harms if not (harm.pod and harm.pod.label in own)]
+    fates = sorted({_fate(other) for other in others})
     fate = " or ".join(fates) or "hit"
     return f"{fate[0].upper()}{fate[1:]}: {listed(named)}."
 
 
-def _took(cause: RootCause) -> tuple[str, str]:
-    blame, facts = cause.blame, cause.facts
+def _took(problem: RootCause) -> tuple[str, str]:
+    blame, facts = problem.blame, problem.facts
     held = facts.held_bytes or facts.held_count or 0
-    title = _with_toll(f"{_culprit(cause)} took the {_resource(cause)} of {where(cause)}", cause)
+    title = _with_impact(f"{_culprit(problem)} took the {_resource(problem)} of {where(problem)}", problem)
     if blame.growth:
-        container = cause.spec.container(cause.culprit.container)
-        unbounded = "It has no limit." if container and cause.spec.lacks_memory_limit(container) else ""
-        leaks = f"It never levelled off, at {growth_rate(cause)}." if cause.pattern == "growth" else ""
-        doubt = _NODE_IS_LIKELY if cause.basis == "likely" else ""
-        parts = growth_story(cause, blame.growth), leaks, unbounded, _neighbours(cause), rollout_story(cause), doubt
+        container = problem.spec.container(problem.culprit.container)
+        unbounded = "It has no limit." if container and problem.spec.lacks_memory_limit(container) else ""
+        leaks = f"It never levelled off, at {growth_rate(problem)}." if problem.pattern == "growth" else ""
+        doubt = _NODE_IS_LIKELY if problem.basis == "likely" else ""
+        parts = (
+            growth_story(problem, blame.growth),
+            leaks,
+            unbounded,
+            _neighbours(problem),
+            rollout_story(problem),
+            doubt,
+        )
         return title, " ".join(filter(None, parts))
     if not blame.holding:
         return (
             title,
-            f"Pods and images leave {_share(cause, held)} unexplained in the node's statistics. {_neighbours(cause)}",
+            f"Pods and images leave {_share(problem, held)} unexplained in the node's statistics."
+            f" {_neighbours(problem)}",
         )
-    most = "up to " if len({each.holding for each in cause.blames.values() if each.holding}) > 1 else ""
+    most = "up to " if len({blame.holding for blame in problem.blames.values() if blame.holding}) > 1 else ""
     is_of_pods = blame.shortage and blame.shortage.verdicts[0].cause is Cause.ALLOCATABLE_LIMIT and facts.capacity_bytes
-    share = f"{size(held)} of the {size(facts.capacity_bytes or 0)} for all pods" if is_of_pods else _share(cause, held)
+    share = (
+        f"{size(held)} of the {size(facts.capacity_bytes or 0)} for all pods" if is_of_pods else _share(problem, held)
+    )
     text = f"{_HELD.get(blame.holding.seen, 'It')} held {most}{share}"
-    if cause.culprit.type == "host":
+    if problem.culprit.type == "host":
         text += ", outside every pod"
     elif blame.resource is Resource.MEMORY:
-        container, request = cause.spec.container(cause.culprit.container), blame.holding.request
+        container, request = problem.spec.container(problem.culprit.container), blame.holding.request
         terms = [] if request is None else [f"requested {size(request) if request else 'nothing'}"]
         if facts.limit_bytes:
             terms.append(f"has a limit of {size(facts.limit_bytes)}")
-        elif container and cause.spec.lacks_memory_limit(container):
+        elif container and problem.spec.lacks_memory_limit(container):
             terms.append("has no limit")
         text = listed([text, *terms])
-    return title, f"{text}. {_neighbours(cause)}"
+    return title, f"{text}. {_neighbours(problem)}"
 
 
-def _lifetime(cause: RootCause) -> str:
-    if (lifetime := cause.facts.lifetime_seconds) is None:
+def _lifetime(problem: RootCause) -> str:
+    if (lifetime := problem.facts.lifetime_seconds) is None:
         return ""
-    if cause.pattern == "startup" and len(cause.harms) > 1:
+    if problem.pattern == "startup" and len(problem.harms) > 1:
         return ", each time within a minute of starting"
-    return f"{', typically' if len(cause.harms) > 1 else ''} {duration(lifetime)} after starting"
+    return f"{', typically' if len(problem.harms) > 1 else ''} {duration(lifetime)} after starting"
 
 
-def _status_figures(cause: RootCause) -> str:
+def _status_figures(problem: RootCause) -> str:
     """Say what `kubectl describe` would have shown, and more."""
-    facts, pods = cause.facts, len({each.pod for each in cause.harms})
-    if (runs := runs_hit(cause.harms)) < len(cause.harms):
+    facts, pods = problem.facts, len({harm.pod for harm in problem.harms})
+    if (runs := runs_hit(problem.harms)) < len(problem.harms):
         return (
-            f"The kernel killed {len(cause.harms)} of its processes, in {'one run' if runs == 1 else f'{runs} runs'}."
+            f"The kernel killed {len(problem.harms)} of its processes, in {'one run' if runs == 1 else f'{runs} runs'}."
         )
-    who = f"{count(pods, 'pod')} on {where(cause)} were" if pods > 1 else "It was"
-    if pods > 1 and not cause.nodes:
+    who = f"{count(pods, 'pod')} on {where(problem)} were" if pods > 1 else "It was"
+    if pods > 1 and not problem.nodes:
         who = f"{count(pods, 'pod')} were"
-    again = f" {_times(len(cause.harms))}" if len(cause.harms) > pods else ""
+    again = f" {_times(len(problem.harms))}" if len(problem.harms) > pods else ""
     restarted = ""
     if facts.restart_count:
         restarted = f", and {'each has restarted up to' if pods > 1 else 'has restarted'} {_times(facts.restart_count)}"
     if who == "It was" and not again and facts.lifetime_seconds is None and facts.restart_count:
         return f"It has restarted {_times(facts.restart_count)}."
-    return f"{who} OOM-killed{again}{_lifetime(cause)}{restarted}."
+    return f"{who} OOM-killed{again}{_lifetime(problem)}{restarted}."
 
 
-def _own_memory(cause: RootCause, told: str) -> tuple[str, str]:
-    facts, kills = cause.facts, [each for each in cause.harms if isinstance(each, OomVerdict)]
+def _own_memory(problem: RootCause, latest_summary: str) -> tuple[str, str]:
+    facts, kills = problem.facts, [harm for harm in problem.harms if isinstance(harm, OomVerdict)]
     limit = f"{size(facts.limit_bytes)} " if facts.limit_bytes else ""
-    verb = _AT_LIMIT.get(cause.pattern or "", "outgrew")
-    title = _with_toll(f"{_culprit(cause)} {verb} its {limit}memory limit{since_rollout(cause)}", cause)
-    if cause.pattern == "growth" and cause.course.regression:
-        title = _with_toll(f"{_culprit(cause)} has leaked{since_rollout(cause)}", cause)
-    story = " ".join(filter(None, (shape_story(cause), rollout_story(cause))))
+    verb = _AT_LIMIT.get(problem.pattern or "", "outgrew")
+    title = _with_impact(f"{_culprit(problem)} {verb} its {limit}memory limit{since_rollout(problem)}", problem)
+    if problem.pattern == "growth" and problem.memory_history.regression:
+        title = _with_impact(f"{_culprit(problem)} has leaked{since_rollout(problem)}", problem)
+    story = " ".join(filter(None, (shape_story(problem), rollout_story(problem))))
     is_alone = len(kills) == 1 and facts.lifetime_seconds is None and not facts.restart_count
-    lived_on = all(each.facts.main_process_killed is False for each in kills)
-    if is_alone and cause.basis != "likely" and not (facts.heap_limit_bytes or story or lived_on):
-        return title, told
-    parts = [] if cause.pattern == "growth" and len(cause.pods) == 1 else [_status_figures(cause)]
+    lived_on = all(kill.facts.main_process_killed is False for kill in kills)
+    if is_alone and problem.basis != "likely" and not (facts.heap_limit_bytes or story or lived_on):
+        return title, latest_summary
+    parts = [] if problem.pattern == "growth" and len(problem.pods) == 1 else [_status_figures(problem)]
     if lived_on:
-        victim, codes = kills[-1].facts.victim_name or "a process", {each.facts.exit_code for each in kills}
+        victim, codes = kills[-1].facts.victim_name or "a process", {kill.facts.exit_code for kill in kills}
         exited = f" and exited {code}" if len(codes) == 1 and (code := codes.pop()) is not None else ""
         times = f" {_times(len(kills))}" if len(kills) > 1 else ""
-        if len({each.facts.victim_name for each in kills}) > 1:
+        if len({kill.facts.victim_name for kill in kills}) > 1:
             victim = "a process"
         parts = [f"The kernel killed {victim}{times}, but the container's main process lived on{exited}."]
     parts += filter(None, [story])
-    if not cause.culprit.container and len(cause.spec.running) > 1 and kills[-1].cause is Cause.POD_LIMIT:
-        parts.append(f"The limit is the pod's, which its {len(cause.spec.running)} containers share.")
-    kinds = {each.facts.dominant_memory for each in kills} - {None}
+    if not problem.culprit.container and len(problem.spec.running) > 1 and kills[-1].cause is Cause.POD_LIMIT:
+        parts.append(f"The limit is the pod's, which its {len(problem.spec.running)} containers share.")
+    kinds = {kill.facts.dominant_memory for kill in kills} - {None}
     if len(kinds) == 1 and (kind := _MEMORY_KINDS.get(kinds.pop() or "")):
         parts.append(f"Most of it was {kind}.")
-    container = cause.spec.container(cause.culprit.container)
+    container = problem.spec.container(problem.culprit.container)
     if container and container.heap and facts.heap_limit_bytes and facts.limit_bytes:
         share = facts.heap_limit_bytes / facts.limit_bytes
         against = f"{share:.2g} times the limit" if share > 1.05 else f"{share:.0%} of the limit"
         parts.append(f"{container.heap.setting} lets the heap grow to {size(facts.heap_limit_bytes)}, {against}.")
     elif facts.request_bytes and facts.request_bytes != facts.limit_bytes and not story:
         parts.append(f"It requests {size(facts.request_bytes)}.")
-    if cause.basis == "likely":
-        signs = [_SIGNS[sign] for sign in cause.signs]
-        if Sign.NODE_HAD_SPARE not in cause.signs:
+    if problem.basis == "likely":
+        signs = [_SIGNS[sign] for sign in problem.signs]
+        if Sign.NODE_HAD_SPARE not in problem.signs:
             signs.append("nothing shows the node short of memory")
         parts.append(f"Its limit is the likely cause: {listed(signs, 6)}.")
     return title, " ".join(parts)
 
 
-def _own_other(cause: RootCause, told: str) -> tuple[str, str]:
-    causes, limit = {each.cause for each in cause.harms}, cause.facts.limit_bytes
-    if cause.blame.resource is Resource.DISK:
+def _own_other(problem: RootCause, latest_summary: str) -> tuple[str, str]:
+    causes, limit = {harm.cause for harm in problem.harms}, problem.facts.limit_bytes
+    if problem.blame.resource is Resource.DISK:
         bound = "emptyDir sizeLimit" if causes == {Cause.EMPTYDIR_LIMIT} else "storage limit"
         what = f"wrote more than its {f'{size(limit)} ' if limit else ''}{bound}"
     else:
         what = "failed its probe" if Cause.PROBE_FAILURE in causes else "outlasted its grace period"
-    return _with_toll(f"{_culprit(cause)} {what}", cause), told
+    return _with_impact(f"{_culprit(problem)} {what}", problem), latest_summary
 
 
-def _setting(cause: RootCause, told: str) -> tuple[str, str]:
-    if cause.culprit.name != HIGH:
-        return _with_toll(f"Images on {where(cause)} went unused longer than {cause.culprit.name}", cause), told
-    series = [each for each in cause.blames if isinstance(each, GcVerdict)]
-    highs = sorted({high for each in series if (high := each.facts.high_threshold_percent)})
-    usages = [usage for each in series if (usage := each.facts.highest_usage_percent)]
-    sizes = [each.facts.size_bytes for each in cause.blames if isinstance(each.facts, DeletionFacts)]
+def _setting(problem: RootCause, latest_summary: str) -> tuple[str, str]:
+    if problem.culprit.name != HIGH:
+        return _with_impact(
+            f"Images on {where(problem)} went unused longer than {problem.culprit.name}", problem
+        ), latest_summary
+    series = [blame for blame in problem.blames if isinstance(blame, GcVerdict)]
+    highs = sorted({high for verdict in series if (high := verdict.facts.high_threshold_percent)})
+    usages = [usage for verdict in series if (usage := verdict.facts.highest_usage_percent)]
+    sizes = [blame.facts.size_bytes for blame in problem.blames if isinstance(blame.facts, DeletionFacts)]
     full = f"was {'up to ' if len(usages) > 1 else ''}{max(usages)}% full, at or" if usages else "was"
     text = f"The image filesystem {full} over {HIGH}{f' ({listed(list(map(str, highs)))})' if highs else ''}"
     text += (
@@ -235,94 +249,96 @@ def _setting(cause: RootCause, told: str) -> tuple[str, str]:
     )
     if series[-1].facts.outcome == "short":
         text += " Too few images were unused to reach its target."
-    return _with_toll(f"Image GC on {where(cause)} passed its threshold", cause), text
+    return _with_impact(f"Image GC on {where(problem)} passed its threshold", problem), text
 
 
-def _controller(cause: RootCause, told: str) -> tuple[str, str]:
-    name, reason = cause.culprit.name or "", f" ({cause.facts.reason})" if cause.facts.reason else ""
+def _controller(problem: RootCause, latest_summary: str) -> tuple[str, str]:
+    name, reason = problem.culprit.name or "", f" ({problem.facts.reason})" if problem.facts.reason else ""
     verb = "preempted" if name in ("scheduler", "kubelet") else "evicted"
     title = (
         f"{NAMES.get(name, name)}{reason} {verb}"
-        f" {count(len(cause.harms), 'pod')}{f' on {where(cause)}' if cause.nodes else ''}"
+        f" {count(len(problem.harms), 'pod')}{f' on {where(problem)}' if problem.nodes else ''}"
     )
-    if len(cause.harms) == 1:
-        return title, told
-    victims = listed([party_name(each) for each in cause.victims if each.name]) or "no pod that the evidence names"
+    if len(problem.harms) == 1:
+        return title, latest_summary
+    victims = listed([party_name(party) for party in problem.victims if party.name]) or "no pod that the evidence names"
     return title, f"It removed {victims}. No eviction threshold or limit played a part."
 
 
-def _unknown(cause: RootCause, told: str) -> tuple[str, str]:
-    last, blame = (cause.harms or cause.verdicts)[-1], cause.blame
-    in_shortages = [each.shortage is not None for each in cause.blames.values()]
+def _unknown(problem: RootCause, latest_summary: str) -> tuple[str, str]:
+    last, blame = (problem.harms or problem.verdicts)[-1], problem.blame
+    in_shortages = [blame.shortage is not None for blame in problem.blames.values()]
     if all(in_shortages) and blame.resource:
-        title = _with_toll(f"{where(cause)} ran short of {_resource(cause)}", cause)
+        title = _with_impact(f"{where(problem)} ran short of {_resource(problem)}", problem)
         if holding := blame.holding:
             taker = (
-                f"{holding.process} held {_share(cause, holding.amount)}, but the evidence does not show whose"
+                f"{holding.process} held {_share(problem, holding.amount)}, but the evidence does not show whose"
                 " process that is."
             )
         else:
-            taker = f"The evidence does not show who took the {_resource(cause)}."
-        return title, f"{(len(cause.harms) > 1 and _neighbours(cause)) or told} {taker}"
-    if not cause.harms:
+            taker = f"The evidence does not show who took the {_resource(problem)}."
+        return title, f"{(len(problem.harms) > 1 and _neighbours(problem)) or latest_summary} {taker}"
+    if not problem.harms:
         what = (
-            f"image GC on {where(cause)} could not free the disk"
+            f"image GC on {where(problem)} could not free the disk"
             if blame.resource
-            else f"{_toll(cause)} on {where(cause)}; why is unknown"
+            else f"{_impact(problem)} on {where(problem)}; why is unknown"
         )
-        return _with_toll(what, cause) if blame.resource else what, told
+        return _with_impact(what, problem) if blame.resource else what, latest_summary
     who = (
-        party_name(cause.victims[0])
-        if cause.victims and cause.victims[0].name
+        party_name(problem.victims[0])
+        if problem.victims and problem.victims[0].name
         else pod_name(last.pod)
         if last.pod
         else None
     )
     if not isinstance(last.facts, OomFacts):
         what = "exited 137" if last.kind is FindingKind.KILL else "was evicted"
-        times = f" {_times(cause.count)}" if cause.count > 1 else ""
+        times = f" {_times(problem.count)}" if problem.count > 1 else ""
         return sentence(
             f"{who or 'a pod'} {what}{times}; {'who asked' if last.cause is Cause.API_EVICTION else 'why'} is unknown"
-        ), told
+        ), latest_summary
     who = who or (
         f"process {last.facts.victim_name}" if last.facts.victim_name else "a container" if last.run else "a process"
     )
     some = "for some, " if any(in_shortages) else ""
     figures = [f"Its limit is {size(last.facts.container_limit_bytes)}." if last.facts.container_limit_bytes else ""]
-    if cause.facts.lifetime_seconds is not None or cause.facts.restart_count:
-        figures.append(_status_figures(cause))
-    return sentence(f"{who} had {_toll(cause)}; {some}which limit ran out is unknown"), " ".join(
-        filter(None, [told, *figures])
+    if problem.facts.lifetime_seconds is not None or problem.facts.restart_count:
+        figures.append(_status_figures(problem))
+    return sentence(f"{who} had {_impact(problem)}; {some}which limit ran out is unknown"), " ".join(
+        filter(None, [latest_summary, *figures])
     )
 
 
-def tell_problem(cause: RootCause, told: str) -> tuple[str, str]:
-    """Return a title and a summary. `told` is the summary of its latest finding."""
+def describe_problem(problem: RootCause, latest_summary: str) -> tuple[str, str]:
+    """Return a title and a summary. `latest_summary` is the summary of its latest finding."""
     latest = (
-        told
-        if len(cause.harms or cause.verdicts) == 1
-        else f"The latest: {re.sub(r'^(The|An?|Container|Pod) ', lambda found: found[0].lower(), told)}"
+        latest_summary
+        if len(problem.harms or problem.verdicts) == 1
+        else f"The latest: {re.sub(r'^(The|An?|Container|Pod) ', lambda found: found[0].lower(), latest_summary)}"
     )
-    culprit, blame = cause.culprit, cause.blame
+    culprit, blame = problem.culprit, problem.blame
     if culprit.type == "unknown":
-        title, summary = _unknown(cause, latest)
+        title, summary = _unknown(problem, latest)
     elif blame.shortage:
-        title, summary = _took(cause)
+        title, summary = _took(problem)
     elif culprit.type == "workload":
-        title, summary = _own_memory(cause, told) if blame.resource is Resource.MEMORY else _own_other(cause, latest)
+        title, summary = (
+            _own_memory(problem, latest_summary) if blame.resource is Resource.MEMORY else _own_other(problem, latest)
+        )
     elif culprit.type == "setting":
-        title, summary = _setting(cause, latest)
+        title, summary = _setting(problem, latest)
     elif culprit.type == "controller":
-        title, summary = _controller(cause, latest)
+        title, summary = _controller(problem, latest)
     else:
         what = {
-            Cause.EXTERNAL: f"a program other than the kubelet removed images on {where(cause)}",
+            Cause.EXTERNAL: f"a program other than the kubelet removed images on {where(problem)}",
             Cause.NODE_SHUTDOWN: (
-                f"{where(cause)} was shut down{f' ({cause.facts.reason})' if cause.facts.reason else ''}"
+                f"{where(problem)} was shut down{f' ({problem.facts.reason})' if problem.facts.reason else ''}"
             ),
             Cause.OTHER_CGROUP_LIMIT: (
-                f"{short_ids(party_name(culprit))} on {where(cause)} outgrew its own memory limit"
+                f"{short_ids(party_name(culprit))} on {where(problem)} outgrew its own memory limit"
             ),
-        }[cause.verdicts[-1].cause]
-        title, summary = _with_toll(what, cause), latest
+        }[problem.verdicts[-1].cause]
+        title, summary = _with_impact(what, problem), latest
     return title, summary.strip()

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from forensics.evidence.settings import HIGH, LOW
-from forensics.history.records import HOUR_MS
+from forensics.history.queries import HOUR_MS
 from forensics.mechanisms.disk import EvictionStart
 from forensics.narration.history import rate, roughly
 from forensics.replays import reasons
@@ -92,7 +92,7 @@ def _means_bytes(effect: reasons.MeansBytes) -> str:
     return f"{means}. Mebibytes are spelled Mi."
 
 
-def tell_why(why: reasons.Why) -> str:
+def describe_why(why: reasons.Why) -> str:
     match why:
         case Plain():
             return _PLAIN[why]
@@ -183,7 +183,7 @@ def tell_why(why: reasons.Why) -> str:
             return f"oom_score_adj becomes {adjustment} for all its processes, so {name} (pid {pid}) scores higher."
 
 
-def tell_side_effect(effect: reasons.SideEffect) -> str:
+def describe_side_effect(effect: reasons.SideEffect) -> str:
     match effect:
         case Risk():
             return _RISKS[effect]

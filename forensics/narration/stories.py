@@ -21,10 +21,10 @@ from reports.spelling import (
     subject,
     where,
 )
-from reports.views.families import family, fell_short, may_count_twice, toll
-from reports.views.fleet import cause_sentence, ranked
+from reports.views.families import family, fell_short, harm_counts, may_count_twice
 from reports.views.folding import Fold
 from reports.views.topics import title as problem_title
+from reports.views.trends import cause_sentence, ranked
 
 _MOST_CAUSES = 3
 _TITLES = {Resource.MEMORY: "Memory", Resource.DISK: "Disk", Resource.PIDS: "Process IDs"}
@@ -105,7 +105,7 @@ def summarise(findings: Sequence[Finding]) -> str:
     first, many = findings[0], len(findings)
     node = first.node or ("A node" if many == 1 else "One or more nodes")
     if which := family(first):
-        causes, harm = {each.cause for each in findings}, listed(toll(findings), 4)
+        causes, harm = {finding.cause for finding in findings}, listed(harm_counts(findings), 4)
         if causes == {Cause.GC_THRESHOLD}:
             on_node = f" on {first.node}" if first.node else ""
             short = " and fell short" if any(map(fell_short, findings)) else ""
@@ -115,12 +115,12 @@ def summarise(findings: Sequence[Finding]) -> str:
         )
         ran = "ran out" if Cause.NODE_MEMORY in causes else "ran short"
         return f"{node} {ran} of {resource}{f': {harm}' if harm else ', and no eviction is shown'}."
-    causes_named = listed(list(dict.fromkeys(cause_name(each.kind, each.cause) for each in findings)))
+    causes_named = listed(list(dict.fromkeys(cause_name(finding.kind, finding.cause) for finding in findings)))
     if isinstance(first.facts, OomFacts):
         zero = ", yet exited 0" if many == 1 and first.facts.exit_code == 0 else ""
         causes_named = (
             "its own memory limit"
-            if all(isinstance(each.facts, OomFacts) and each.facts.limit_is_containers for each in findings)
+            if all(isinstance(finding.facts, OomFacts) and finding.facts.limit_is_containers for finding in findings)
             else causes_named
         )
         return (
@@ -139,10 +139,10 @@ def summarise(findings: Sequence[Finding]) -> str:
 
 def _of_fleet(problems: Sequence[Problem]) -> str:
     """Rank the causes by what each did."""
-    told = ranked(problems)[:_MOST_CAUSES]
-    rest = len(problems) - len(told)
+    worst = ranked(problems)[:_MOST_CAUSES]
+    rest = len(problems) - len(worst)
     more = [f"{count(rest, 'more problem')} {'remains' if rest == 1 else 'remain'}."] if rest else []
-    return " ".join([*(cause_sentence(each, is_first=not at) for at, each in enumerate(told)), *more])
+    return " ".join([*(cause_sentence(problem, is_first=not at) for at, problem in enumerate(worst)), *more])
 
 
 def _of_problems(findings: Sequence[Finding], problems: Sequence[Problem]) -> str:
@@ -150,11 +150,14 @@ def _of_problems(findings: Sequence[Finding], problems: Sequence[Problem]) -> st
         return f"{problem_title(problems[0])}."
     if any(problem.trend for problem in problems):
         return _of_fleet(problems)
-    has_all_nodes, has_all_times = all(each.nodes for each in problems), all(each.first for each in problems)
+    has_all_nodes, has_all_times = (
+        all(problem.nodes for problem in problems),
+        all(problem.first for problem in problems),
+    )
     nodes = where(sorted({node for problem in problems for node in problem.nodes})) if has_all_nodes else None
     times = [time for problem in problems for time in (problem.first, problem.last) if time]
     period = short_span(min(times), max(times)) if has_all_times else None
-    harm = listed(toll(findings), 5)
+    harm = listed(harm_counts(findings), 5)
     is_rough, may_repeat = any(problem.count_is_rough for problem in problems), may_count_twice(findings)
     if is_rough and may_repeat:
         harm = ""  # The total has no bound on either side.
@@ -168,8 +171,8 @@ def _of_problems(findings: Sequence[Finding], problems: Sequence[Problem]) -> st
 def _of_incidents(findings: Sequence[Finding], incidents: Sequence[Incident]) -> str:
     if len(incidents) <= 2:
         return " ".join(incident.summary for incident in incidents)
-    told = set(incidents[0].findings)
-    rest = listed(toll([finding for finding in findings if finding.id not in told]), 5)
+    worst = set(incidents[0].findings)
+    rest = listed(harm_counts([finding for finding in findings if finding.id not in worst]), 5)
     return f"{incidents[0].summary} {count(len(incidents) - 1, 'more incident')}{f': {rest}' if rest else ''}."
 
 

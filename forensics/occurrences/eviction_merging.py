@@ -18,9 +18,9 @@ from forensics.occurrences.evictions import (
     pressure_cause,
     sightings_and_cycles,
 )
-from parsers.frames.common import Channel, Kind
-from parsers.frames.node_logs import (
-    Shortage,
+from parsers.records.common import Channel, Kind
+from parsers.records.node_logs import (
+    LowOnResource,
 )
 from reports.causes import PRESSURES, Cause
 
@@ -46,25 +46,31 @@ class _Grouper:
         self._rank: dict[Eviction, int] = {}
         self._causes: dict[Eviction, set[Cause | None]] = defaultdict(set)
         self._said: set[tuple[Eviction, tuple[object, ...]]] = set()
-        self._leased: set[Eviction] = set()
-        self._last_lease: dict[PodRecord, int] = defaultdict(int)
-        self._cause_of_lease: dict[tuple[PodRecord, int | None], Cause | None] = {}
-        self._leases: dict[tuple[PodRecord, Cause | None], list[int | None]] = defaultdict(list)
+        self._with_incarnation: set[Eviction] = set()
+        self._last_incarnation: dict[PodRecord, int] = defaultdict(int)
+        self._cause_of_incarnation: dict[tuple[PodRecord, int | None], Cause | None] = {}
+        self._incarnations: dict[tuple[PodRecord, Cause | None], list[int | None]] = defaultdict(list)
         self._partners: dict[tuple[PodRecord, Cause | None], dict[int | None, Eviction]] = {}
-        self._latest_shortage: dict[Eviction, Shortage] = {}
-        self._in_doubt = {each.pod.name for each in sightings if not each.line.pod_uid} - {None}
-        for each in sightings:
-            self._last_lease[each.pod] = max(self._last_lease[each.pod], each.lease or 0)
-            if each.lease is not None and not self._cause_of_lease.get((each.pod, each.lease)):
-                self._cause_of_lease[each.pod, each.lease] = each.cause
-        for (pod, lease), cause in self._cause_of_lease.items():
-            self._leases[pod, cause].append(lease)
+        self._latest_shortage: dict[Eviction, LowOnResource] = {}
+        self._in_doubt = {sighting.pod.name for sighting in sightings if not sighting.line.pod_uid} - {None}
+        for sighting in sightings:
+            self._last_incarnation[sighting.pod] = max(self._last_incarnation[sighting.pod], sighting.incarnation or 0)
+            if sighting.incarnation is not None and not self._cause_of_incarnation.get(
+                (sighting.pod, sighting.incarnation)
+            ):
+                self._cause_of_incarnation[sighting.pod, sighting.incarnation] = sighting.cause
+        for (pod, incarnation), cause in self._cause_of_incarnation.items():
+            self._incarnations[pod, cause].append(incarnation)
 
     def add(self, sighting: Sighting) -> None:
         pod, line = sighting.pod, sighting.line
         # The kubelet evicts a pod once, so an earlier eviction under its name was another pod's.
-        earlier = sighting.lease if sighting.lease is not None and sighting.lease < self._last_lease[pod] else None
-        is_sure = bool(line.pod_uid or line.snapshot) or sighting.lease is not None
+        earlier = (
+            sighting.incarnation
+            if sighting.incarnation is not None and sighting.incarnation < self._last_incarnation[pod]
+            else None
+        )
+        is_sure = bool(line.pod_uid or line.snapshot) or sighting.incarnation is not None
         eviction = self._by_pod.get((pod, earlier)) if is_sure else None
         if not pod.name and not pod.uid:
             eviction = eviction or next(filter(None, map(self._by_words.get, _fingerprints(sighting, True))), None)
@@ -72,7 +78,7 @@ class _Grouper:
             eviction = self._of_its_name(sighting)
         if not eviction:
             is_taken = earlier is not None or (pod, None) in self._by_pod or _is_a_replacement(sighting)
-            eviction = Eviction(PodRecord(None, pod.namespace, pod.name, pod.machine) if is_taken else pod, [])
+            eviction = Eviction(PodRecord(None, pod.namespace, pod.name, pod.node_id) if is_taken else pod, [])
             self.evictions.append(eviction)
             self._by_name[pod.name].append(eviction)
             self._of_pod[eviction.pod].append(eviction)
@@ -91,7 +97,7 @@ class _Grouper:
 
         def may_be(other: Eviction) -> bool:
             return (
-                (sighting.lease is None or other not in self._leased)
+                (sighting.incarnation is None or other not in self._with_incarnation)
                 and _may_be(other.pod, sighting.pod)
                 and self._fits_cause(sighting.cause, other)
                 and not self._is_another(sighting, other)
@@ -101,13 +107,13 @@ class _Grouper:
             return list(islice(filter(may_be, islice(reversed(others), _NAMESAKES)), 1))
 
         near = {
-            self._eviction_of[each]
-            for each in self._by_time[name].near(moment, _SAME_EVICTION_S)
-            if are_within(moment, when(each.line), _SAME_EVICTION_S)
+            self._eviction_of[sighting]
+            for sighting in self._by_time[name].near(moment, _SAME_EVICTION_S)
+            if are_within(moment, when(sighting.line), _SAME_EVICTION_S)
         }
         alike = self._by_figures.get((name, sighting.figures), [])
         candidates = [*filter(may_be, [*near, *self._of_pod[sighting.pod][-1:]]), *latest(alike)]
-        candidates += latest(namesakes if sighting.lease is None else self._in_the_same_place(sighting))
+        candidates += latest(namesakes if sighting.incarnation is None else self._in_the_same_place(sighting))
 
         def rating(other: Eviction) -> tuple[bool, bool, bool, int]:
             return (other, sighting.figures) in self._said, other in near, other.pod is sighting.pod, self._rank[other]
@@ -117,24 +123,31 @@ class _Grouper:
 
     def _in_the_same_place(self, sighting: Sighting) -> list[Eviction]:
         """Pair a name's logged evictions with its others from the end, since events expire before a log does."""
-        key = sighting.pod, self._cause_of_lease[sighting.pod, sighting.lease]
+        key = sighting.pod, self._cause_of_incarnation[sighting.pod, sighting.incarnation]
         if key not in self._partners:
             others = [
-                each
-                for each in self._by_name[sighting.pod.name]
-                if each not in self._leased and _may_be(each.pod, sighting.pod) and self._fits_cause(key[1], each)
+                eviction
+                for eviction in self._by_name[sighting.pod.name]
+                if eviction not in self._with_incarnation
+                and _may_be(eviction.pod, sighting.pod)
+                and self._fits_cause(key[1], eviction)
             ]
-            others.sort(key=lambda each: moment.at if (moment := self.evidence.when(each.sightings[0].line)) else 0)
-            self._partners[key] = dict(zip(reversed(self._leases[key]), reversed(others), strict=False))
-        partner = self._partners[key].get(sighting.lease)
+            others.sort(
+                key=lambda eviction: moment.at if (moment := self.evidence.when(eviction.sightings[0].line)) else 0
+            )
+            self._partners[key] = dict(zip(reversed(self._incarnations[key]), reversed(others), strict=False))
+        partner = self._partners[key].get(sighting.incarnation)
         return [partner] if partner else []
 
     def _is_another(self, sighting: Sighting, eviction: Eviction) -> bool:
-        """The kubelet evicts a pod anew only while it is slow to stop, so other figures much later are another's."""
+        """Return whether a sighting is of another eviction of the same name.
+
+        The kubelet evicts a pod anew only while it is slow to stop, so other figures much later are another's.
+        """
         line, known = sighting.line, self._latest_shortage.get(eviction)
         return (
             known is not None
-            and isinstance(line, Shortage)
+            and isinstance(line, LowOnResource)
             and line.available not in (None, known.available)
             and are_apart(self.evidence.when(known), self.evidence.when(line), _EVICTED_ANEW_WITHIN_S)
         )
@@ -147,10 +160,10 @@ class _Grouper:
         self._eviction_of[sighting] = eviction
         self._by_time[name].add(sighting, self.evidence.when(sighting.line))
         self._causes[eviction].add(sighting.cause)
-        if isinstance(sighting.line, Shortage) and sighting.line.available:
+        if isinstance(sighting.line, LowOnResource) and sighting.line.available:
             self._latest_shortage[eviction] = sighting.line
-        if sighting.lease is not None:
-            self._leased.add(eviction)
+        if sighting.incarnation is not None:
+            self._with_incarnation.add(eviction)
         if any(sighting.figures[2:]) and (eviction, sighting.figures) not in self._said:
             self._said.add((eviction, sighting.figures))
             self._by_figures[name, sighting.figures].append(eviction)
@@ -159,7 +172,7 @@ class _Grouper:
 def _fingerprints(sighting: Sighting, with_figures: bool) -> list[tuple[object, ...]]:
     """Return what ties a message that names no pod to another. What was free is as good as an identifier."""
     line = sighting.line
-    if isinstance(line, Shortage) and line.available:
+    if isinstance(line, LowOnResource) and line.available:
         return [(line.resource, line.available)]
     exact = *sighting.figures, line.stamp, line.origin.text
     return [exact, sighting.figures] if with_figures and any(sighting.figures[2:]) else [exact]
@@ -167,20 +180,28 @@ def _fingerprints(sighting: Sighting, with_figures: bool) -> list[tuple[object, 
 
 def _certainty(sighting: Sighting) -> tuple[bool, ...]:
     line = sighting.line
-    return not sighting.pod.name, not line.pod_uid, sighting.lease is None and not line.snapshot, not sighting.cause
+    return (
+        not sighting.pod.name,
+        not line.pod_uid,
+        sighting.incarnation is None and not line.snapshot,
+        not sighting.cause,
+    )
 
 
 def _may_be(one: PodRecord, other: PodRecord) -> bool:
     namespaces = {one.namespace, other.namespace} - {None}
     return one is other or (
-        len(namespaces) < 2 and may_be_same(one.machine, other.machine) and not (one.snapshots and other.snapshots)
+        len(namespaces) < 2 and may_be_same(one.node_id, other.node_id) and not (one.snapshots and other.snapshots)
     )
 
 
 def _is_a_replacement(sighting: Sighting) -> bool:
-    """The only pod shown under this name still runs, so the evicted one came before it."""
+    """Return whether the name now belongs to another pod.
+
+    The only pod shown under this name still runs, so the evicted one came before it.
+    """
     pod, line = sighting.pod, sighting.line
-    is_logged = any(each.origin.source == line.origin.source for each in pod.first_logged)
+    is_logged = any(message.origin.source == line.origin.source for message in pod.first_logged)
     return (
         not line.pod_uid
         and not line.snapshot
@@ -200,48 +221,48 @@ def _had_ended(evidence: Evidence, pod: PodRecord, moment: Moment | None) -> boo
 
 def _settle(evidence: Evidence, eviction: Eviction, unclaimed: dict[str | None, list[Cycle]]) -> bool:
     """Let the first cause own the pod. Return False where all that happened is that an ended pod was removed."""
-    by_kubelet = [each for each in eviction.sightings if each.cause not in DELETING_CAUSES]
-    is_kubelets = any(each.cause or not is_bare_condition(each.line) for each in by_kubelet)
-    stated = [each for each in (by_kubelet if is_kubelets else eviction.sightings) if each.cause]
+    by_kubelet = [sighting for sighting in eviction.sightings if sighting.cause not in DELETING_CAUSES]
+    is_kubelets = any(sighting.cause or not is_bare_condition(sighting.line) for sighting in by_kubelet)
+    stated = [sighting for sighting in (by_kubelet if is_kubelets else eviction.sightings) if sighting.cause]
     if stated:
-        first, _ = ends(evidence.when(each.line) for each in stated)
+        first, _ = ends(evidence.when(sighting.line) for sighting in stated)
 
-        def precedence(each: Sighting) -> tuple[object, ...]:
-            is_later = is_after(evidence.when(each.line), first, SAME_MOMENT_S)
-            is_readmission = each.cause == Cause.ADMISSION_REJECTED
+        def precedence(sighting: Sighting) -> tuple[object, ...]:
+            is_later = is_after(evidence.when(sighting.line), first, SAME_MOMENT_S)
+            is_readmission = sighting.cause == Cause.ADMISSION_REJECTED
             return (
                 is_later,
                 is_readmission,
-                each.line.kind is Kind.POD_EVICTED,
-                each.line.channel is not Channel.STATUS,
-                each.cause,
+                sighting.line.kind is Kind.POD_EVICTED,
+                sighting.line.channel is not Channel.STATUS,
+                sighting.cause,
             )
 
         eviction.cause = min(stated, key=precedence).cause or eviction.cause
-    eviction.sightings = [each for each in eviction.sightings if each.cause in (None, eviction.cause)]
+    eviction.sightings = [sighting for sighting in eviction.sightings if sighting.cause in (None, eviction.cause)]
     pod = eviction.pod
-    eviction.cycle = next((each.cycle for each in eviction.sightings if each.cycle), None)
+    eviction.cycle = next((sighting.cycle for sighting in eviction.sightings if sighting.cycle), None)
     if not eviction.cycle and eviction.cause in PRESSURES:
         cycles = (cycle for cycle in reversed(unclaimed.get(pod.name, ())) if cycle.rank(pod.namespace, pod.name))
         eviction.cycle = next(
             (
                 cycle
                 for cycle in cycles
-                if pressure_cause(cycle.resource) in (None, eviction.cause) and may_be_same(cycle.machine, pod.machine)
+                if pressure_cause(cycle.resource) in (None, eviction.cause) and may_be_same(cycle.node_id, pod.node_id)
             ),
             None,
         )
-    lines = [each.line for each in eviction.sightings]
+    lines = [sighting.line for sighting in eviction.sightings]
     eviction.moment, _ = ends(
         (evidence.first_seen(line) if line.count else None) or evidence.when(line) for line in lines
     )
-    eviction.machine = best_known(pod.machine, *map(evidence.machines.of, lines))
+    eviction.node_id = best_known(pod.node_id, *map(evidence.node_ids.of, lines))
     return not (eviction.cause in DELETING_CAUSES and _had_ended(evidence, pod, eviction.moment))
 
 
 def evictions(evidence: Evidence) -> list[Eviction]:
     sightings, cycles = sightings_and_cycles(evidence)
-    claimed = {each.cycle for each in sightings}
+    claimed = {sighting.cycle for sighting in sightings}
     unclaimed: dict[str | None, list[Cycle]] = defaultdict(list)
     for cycle in cycles:
         if cycle not in claimed and (first := cycle.first_to_go):

@@ -10,13 +10,13 @@ from forensics.evidence.moments import LONGEST_GRACE_S, Moment, are_apart
 from forensics.evidence.nodes import NodeId
 from forensics.evidence.pods import PodRecord
 from forensics.occurrences.log_order import timelines
-from parsers.frames.common import Channel, Kind, Message, PodName
-from parsers.frames.node_logs import (
+from parsers.records.common import Channel, Kind, Message, PodName
+from parsers.records.node_logs import (
     Disruption,
+    LowOnResource,
     PodList,
     PodRow,
     Pressure,
-    Shortage,
     StorageOverrun,
 )
 from reports.causes import Cause
@@ -56,7 +56,7 @@ def resource_of(line: Message) -> str | None:
 
 
 def is_bare_condition(line: Message) -> bool:
-    """`describe` shows DisruptionTarget without its reason."""
+    """Return whether a condition gives no reason. `describe` shows DisruptionTarget without its reason."""
     return isinstance(line, Disruption) and line.reason == "DisruptionTarget"
 
 
@@ -66,7 +66,10 @@ def _pods_named(line: Message) -> tuple[PodName, ...]:
 
 
 def _ends_its_pod(line: Message) -> bool:
-    """After a refusal or a successful eviction, the name can only be another pod's."""
+    """Return whether a line is its pod's last.
+
+    After a refusal or a successful eviction, the name can only be another pod's.
+    """
     is_evicted = isinstance(line, Disruption) and line.kind is Kind.POD_EVICTED and not line.reason
     return is_evicted or line.kind is Kind.REJECTED
 
@@ -74,7 +77,7 @@ def _ends_its_pod(line: Message) -> bool:
 class Cycle(Struct, eq=False):
     """One turn of the eviction manager under pressure."""
 
-    machine: NodeId
+    node_id: NodeId
     lines: list[Message] = []
 
     def line(self, kind: Kind) -> Message | None:
@@ -95,12 +98,10 @@ class Cycle(Struct, eq=False):
     @property
     def first_to_go(self) -> PodName | None:
         exempt = self.exempt
-        return next((each for each in self.ranking if each.pod not in exempt), None)
+        return next((name for name in self.ranking if name.pod not in exempt), None)
 
     def rank(self, namespace: str | None, name: str | None) -> int | None:
-        ranks = (
-            at for at, each in enumerate(self.ranking, 1) if each.pod == name and namespace in (None, each.namespace)
-        )
+        ranks = (at for at, pod in enumerate(self.ranking, 1) if pod.pod == name and namespace in (None, pod.namespace))
         return next(ranks, None)
 
 
@@ -108,18 +109,18 @@ class Sighting(Struct, eq=False, dict=True):
     line: Message
     pod: PodRecord
     cycle: Cycle | None = None
-    lease: int | None = None  # Which holder of its name the kubelet's log spoke of, where it gave no UID.
+    incarnation: int | None = None  # Which holder of its name the kubelet's log spoke of, where it gave no UID.
 
     @cached_property
     def cause(self) -> Cause | None:
-        own = self.line.resource if isinstance(self.line, Shortage) else None
+        own = self.line.resource if isinstance(self.line, LowOnResource) else None
         resource = own or (self.cycle.resource if self.cycle else None)
         return _CAUSE_OF_KIND.get(self.line.kind) or pressure_cause(resource)
 
     @cached_property
     def figures(self) -> tuple[object, ...]:
         line = self.line
-        if isinstance(line, Shortage):
+        if isinstance(line, LowOnResource):
             return line.kind, line.resource, line.available, line.usage_bytes
         return line.kind, resource_of(line), line.limit_bytes if isinstance(line, StorageOverrun) else None
 
@@ -130,14 +131,14 @@ class Eviction(Struct, eq=False):
     cause: Cause = Cause.UNDETERMINED
     cycle: Cycle | None = None
     moment: Moment | None = None
-    machine: NodeId | None = None
+    node_id: NodeId | None = None
 
 
 def _from_kubelet(evidence: Evidence, cycles: list[Cycle]) -> list[Sighting]:
     sightings: list[Sighting] = []
-    for machine, lines in timelines(evidence, Channel.KUBELET, *dict.fromkeys((*_CYCLE, *_CYCLE_ENDS, *_SIGHTINGS))):
+    for node_id, lines in timelines(evidence, Channel.KUBELET, *dict.fromkeys((*_CYCLE, *_CYCLE_ENDS, *_SIGHTINGS))):
         cycle: Cycle | None = None
-        leases: dict[tuple[str | None, str], int] = defaultdict(int)
+        incarnations: dict[tuple[str | None, str], int] = defaultdict(int)
         ended: set[tuple[str | None, str]] = set()
         for at, line in enumerate(lines):
             if line.kind in _CYCLE:
@@ -149,12 +150,12 @@ def _from_kubelet(evidence: Evidence, cycles: list[Cycle]) -> list[Sighting]:
                     )
                     or are_apart(evidence.when(cycle.lines[-1]), evidence.when(line), _LONGEST_RECLAIM_S)
                 ):
-                    cycles.append(cycle := Cycle(machine))
+                    cycles.append(cycle := Cycle(node_id))
                 cycle.lines.append(line)
                 continue
             names = _pods_named(line)
             if not names and line.kind in _SIGHTINGS:
-                if _is_told_beside(evidence, lines, at):
+                if _is_logged_beside(evidence, lines, at):
                     continue
                 names = _first_to_go(evidence, cycle, line)
                 if not names:
@@ -163,10 +164,15 @@ def _from_kubelet(evidence: Evidence, cycles: list[Cycle]) -> list[Sighting]:
                 key = name.namespace, name.pod
                 if line.kind in _SIGHTINGS:
                     if key in ended and _ends_its_pod(line):
-                        leases[key] += 1
+                        incarnations[key] += 1
                     own = cycle if cycle and _evicted_in(evidence, cycle, line, name) else None
                     sightings.append(
-                        Sighting(line, evidence.identity.lease(name, line), own, None if name.pod_uid else leases[key])
+                        Sighting(
+                            line,
+                            evidence.identity.pod_named(name, line),
+                            own,
+                            None if name.pod_uid else incarnations[key],
+                        )
                     )
                 if _ends_its_pod(line):
                     ended.add(key)
@@ -174,15 +180,20 @@ def _from_kubelet(evidence: Evidence, cycles: list[Cycle]) -> list[Sighting]:
     return sightings
 
 
-def _is_told_beside(evidence: Evidence, lines: list[Message], at: int) -> bool:
-    """The manager logs an eviction twice in a row, so a line that was cut before its pod may add nothing."""
+def _is_logged_beside(evidence: Evidence, lines: list[Message], at: int) -> bool:
+    """Return whether a neighbouring line gives the same eviction.
+
+    The manager logs an eviction twice in a row, so a line that was cut before its pod may add nothing.
+    """
     line = lines[at]
     if line.kind is Kind.PODS_AWAITED:
-        twins = [each for each in lines[max(0, at - 1) : at] if each.kind is Kind.POD_EVICTED]
+        twins = [message for message in lines[max(0, at - 1) : at] if message.kind is Kind.POD_EVICTED]
     else:
-        twins = [each for each in lines[at + 1 : at + 2] if each.kind is Kind.PODS_AWAITED and _pods_named(each)]
+        twins = [
+            message for message in lines[at + 1 : at + 2] if message.kind is Kind.PODS_AWAITED and _pods_named(message)
+        ]
         twins = twins if line.kind is Kind.POD_EVICTED else []
-    return any(not are_apart(evidence.when(each), evidence.when(line), SAME_MOMENT_S) for each in twins)
+    return any(not are_apart(evidence.when(twin), evidence.when(line), SAME_MOMENT_S) for twin in twins)
 
 
 def _first_to_go(evidence: Evidence, cycle: Cycle | None, line: Message) -> tuple[PodName, ...]:
@@ -208,7 +219,7 @@ def _evicted_in(evidence: Evidence, cycle: Cycle, line: Message, name: PodName) 
 
 
 def _from_elsewhere(evidence: Evidence) -> list[Sighting]:
-    rows = [row for row in evidence.records(PodRow, Kind.POD_ROW) if row.status == "Evicted"]
+    rows = [row for row in evidence.messages_as(PodRow, Kind.POD_ROW) if row.status == "Evicted"]
     lines = [line for line in evidence.of(*_SIGHTINGS) if line.channel is not Channel.KUBELET]
     return [Sighting(line, evidence.identity.pod_of(line) or PodRecord()) for line in (*lines, *rows)]
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from forensics.mechanisms import oom
 from forensics.occurrences.kernel_reports import GLOBAL_PREFIX, KernelReport
-from parsers.frames.common import Kind, Message
-from parsers.frames.kernel import (
+from parsers.records.common import Kind, Message
+from parsers.records.kernel import (
     Kill,
     OomCounter,
     OomFigures,
@@ -32,13 +32,13 @@ def is_in_a_cgroup(report: KernelReport) -> bool:
     """Return whether the report shows that some cgroup ran out, and so not the node."""
     return (
         bool(report.first(Kind.OOM_CGROUP_FRAME, Kind.OOM_TASK_IN, Kind.OOM_COUNTER, Kind.OOM_CGROUP))
-        or any(line.constraint == "CONSTRAINT_MEMCG" for line in report.records(OomScope, Kind.OOM_SUMMARY))
-        or any(line.prefix not in (None, GLOBAL_PREFIX) for line in report.records(Kill, Kind.OOM_CHOSE))
+        or any(line.constraint == "CONSTRAINT_MEMCG" for line in report.messages_as(OomScope, Kind.OOM_SUMMARY))
+        or any(line.prefix not in (None, GLOBAL_PREFIX) for line in report.messages_as(Kill, Kind.OOM_CHOSE))
     )
 
 
 def exhausted(report: KernelReport) -> Exhausted | None:
-    for line in report.records(OomScope, Kind.OOM_SUMMARY, Kind.OOM_TASK_IN):
+    for line in report.messages_as(OomScope, Kind.OOM_SUMMARY, Kind.OOM_TASK_IN):
         # Nothing closes the path in `Task in`, so it must fit the victim's to count as whole.
         is_whole = line.kind is Kind.OOM_SUMMARY or f"{line.task_cgroup or line.cgroup}/".startswith(f"{line.cgroup}/")
         if line.cgroup and is_whole and place(line.cgroup).level:
@@ -46,11 +46,12 @@ def exhausted(report: KernelReport) -> Exhausted | None:
         if line.is_global:
             return Exhausted(None, line)
     prefixed = next(
-        (line for line in report.records(Kill, Kind.OOM_KILLED, Kind.OOM_CHOSE, Kind.OOM_EXITING) if line.prefix), None
+        (line for line in report.messages_as(Kill, Kind.OOM_KILLED, Kind.OOM_CHOSE, Kind.OOM_EXITING) if line.prefix),
+        None,
     )
     if prefixed and prefixed.prefix == GLOBAL_PREFIX:
         return Exhausted(None, prefixed)
-    if lines := report.records(OomFigures, Kind.OOM_CGROUP):
+    if lines := report.messages_as(OomFigures, Kind.OOM_CGROUP):
         # Through 5.0 every cgroup below the exhausted one follows it, so a later line alone proves nothing.
         path = lines[0].cgroup or ""
         is_first = not lines[0].figures or (Kind.OOM_COUNTER in report.lines and not report.has_early_gap)
@@ -70,7 +71,7 @@ def exhausted(report: KernelReport) -> Exhausted | None:
 def full_counter(report: KernelReport) -> OomCounter | None:
     """Return the counter that was nearest to its limit. On cgroup v1 any of three can be the one."""
     counters = [
-        line for line in report.records(OomCounter, Kind.OOM_COUNTER) if line.limit_bytes and line.counter != "swap"
+        line for line in report.messages_as(OomCounter, Kind.OOM_COUNTER) if line.limit_bytes and line.counter != "swap"
     ]
     return max(counters, key=lambda line: min(0.99, (line.usage_bytes or 0) / (line.limit_bytes or 1)), default=None)
 
@@ -79,7 +80,7 @@ def cgroup_version(report: KernelReport) -> int | None:
     return (
         2
         if report.is_group
-        else version_by_counters(line.counter for line in report.records(OomCounter, Kind.OOM_COUNTER))
+        else version_by_counters(line.counter for line in report.messages_as(OomCounter, Kind.OOM_COUNTER))
     )
 
 
@@ -88,7 +89,7 @@ class Dump:
 
     def __init__(self, report: KernelReport, is_global: bool) -> None:
         self.report, self.is_global = report, is_global
-        rows, victim = report.records(OomTask, Kind.OOM_TASK), report.victim
+        rows, victim = report.messages_as(OomTask, Kind.OOM_TASK), report.victim
         self.rows = rows
         self.victim_row = next((row for row in rows if victim and row.pid == victim.pid), None)
         self.page_bytes = _PAGE_SIZES[0]
@@ -97,7 +98,7 @@ class Dump:
             self.page_bytes = min(_PAGE_SIZES, key=lambda size: abs(size / ratio - 1))
         scale = {"pages": self.page_bytes, "KiB": 1024, "bytes": 1}
         self.figures: Counter[str] = Counter()
-        for line in report.records(OomFigures, Kind.OOM_CGROUP, Kind.OOM_FIGURES):
+        for line in report.messages_as(OomFigures, Kind.OOM_CGROUP, Kind.OOM_FIGURES):
             for figure in line.figures or ():
                 amount, known = figure.value * scale[line.unit or "bytes"], self.figures[figure.key]
                 # Old kernels give each cgroup a line. Any other figure recurs only where two files overlap.
@@ -143,7 +144,7 @@ class Dump:
         else:
             totals = [
                 line.limit_bytes
-                for line in self.report.records(OomCounter, Kind.OOM_COUNTER)
+                for line in self.report.messages_as(OomCounter, Kind.OOM_COUNTER)
                 if line.limit_bytes and "memory" in (line.counter or "")
             ]
         return [total // self.page_bytes for total in totals if total >= self.page_bytes]
@@ -180,7 +181,7 @@ class Dump:
             counted = next(
                 (
                     line.usage_bytes
-                    for line in self.report.records(OomCounter, Kind.OOM_COUNTER)
+                    for line in self.report.messages_as(OomCounter, Kind.OOM_COUNTER)
                     if line.counter == "kmem"
                 ),
                 None,
@@ -207,7 +208,7 @@ class Dump:
         return next(
             (
                 line.usage_bytes
-                for line in self.report.records(OomCounter, Kind.OOM_COUNTER)
+                for line in self.report.messages_as(OomCounter, Kind.OOM_COUNTER)
                 if line.counter == "memory"
             ),
             None,

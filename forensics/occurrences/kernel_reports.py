@@ -6,16 +6,16 @@ from itertools import pairwise
 
 from msgspec import Struct
 
-from forensics.evidence.index import Evidence, Record
+from forensics.evidence.index import Evidence
 from forensics.evidence.nodes import NodeId
-from parsers.frames.common import Channel, Kind, Message
-from parsers.frames.kernel import (
+from parsers.records.common import Channel, Kind, Message
+from parsers.records.kernel import (
     Kill,
     OomCounter,
     OomScope,
     Victim,
 )
-from parsers.values.cgroups import most_telling
+from parsers.values.cgroups import most_informative
 from parsers.values.stamps import SECOND_US
 
 GLOBAL_PREFIX = "Out of memory"
@@ -51,7 +51,7 @@ _BURST, _BURST_US = 10, 5 * SECOND_US  # The kernel's rate limit on whole report
 
 
 class KernelReport(Struct, eq=False):
-    machine: NodeId
+    node_id: NodeId
     lines: dict[Kind, list[Message]] = {}
     dead: set[int | None] = set()  # The PIDs in its kill lines.
     stage: int = 0
@@ -76,15 +76,15 @@ class KernelReport(Struct, eq=False):
                 found += self.lines[kind]
         return found
 
-    def records(self, record: type[Record], *kinds: Kind) -> list[Record]:
+    def messages_as[Record: Message](self, record: type[Record], *kinds: Kind) -> list[Record]:
         return [line for kind in kinds if kind in self.lines for line in self.lines[kind] if isinstance(line, record)]
 
-    def record(self, record: type[Record], *kinds: Kind) -> Record | None:
+    def record[Record: Message](self, record: type[Record], *kinds: Kind) -> Record | None:
         return line if isinstance(line := self.first(*kinds), record) else None
 
     @property
     def deaths(self) -> list[Kill]:
-        return self.records(Kill, *_DEATHS)
+        return self.messages_as(Kill, *_DEATHS)
 
     @property
     def dated(self) -> Message | None:
@@ -96,7 +96,7 @@ class KernelReport(Struct, eq=False):
     def best_victim(self) -> Victim | None:
         """Return the line that best names the first process killed."""
         deaths = self.deaths
-        summary = next((line for line in self.records(OomScope, Kind.OOM_SUMMARY) if line.pid), None)
+        summary = next((line for line in self.messages_as(OomScope, Kind.OOM_SUMMARY) if line.pid), None)
         if summary and (Kind.OOM_CHOSE not in self.lines or not deaths):
             return next((line for line in deaths if line.pid == summary.pid), summary)
         return deaths[0] if deaths else self.record(Kill, Kind.OOM_REAPED, Kind.OOM_CHOSE)
@@ -106,7 +106,7 @@ def _on_the_wall(earlier: Message, later: Message) -> int | None:
     one, other = earlier.stamp, later.stamp
     # `dmesg -H` gives a line the minute above it, which is too coarse to compare.
     if one and other and one.has_year == other.has_year and max(one.precision_us, other.precision_us) <= SECOND_US:
-        return (other.face_us or 0) - (one.face_us or 0)
+        return (other.wall_us or 0) - (one.wall_us or 0)
     return None
 
 
@@ -133,25 +133,25 @@ def _in_printed_order(lines: list[Message]) -> list[Message]:
 
 
 def _streams(evidence: Evidence) -> Iterator[tuple[NodeId, list[Message]]]:
-    """Yield each machine's kernel lines by source. A rotated log continues the one before it."""
+    """Yield each node's kernel lines by source. A rotated log continues the one before it."""
     by_source: dict[tuple[NodeId, str], list[Message]] = defaultdict(list)
     hosts: dict[str, str | None] = {}
-    kernel, named = Channel.KERNEL, evidence.machines.named
-    for message in evidence.frames.messages:
+    kernel, named = Channel.KERNEL, evidence.node_ids.named
+    for message in evidence.records.messages:
         if (message.channel is kernel and message.kind in _STAGES) or message.kind in _MARKS:
             source = message.origin.source
             # A record's further lines carry no host.
-            host = hosts[source] = message.host or (None if message.stamp or message.uptime_us else hosts.get(source))
+            host = hosts[source] = message.node or (None if message.stamp or message.uptime_us else hosts.get(source))
             by_source[named(host, source), source].append(message)
     chains: dict[NodeId, list[list[Message]]] = defaultdict(list)
-    ordered = [(machine, _in_printed_order(lines)) for (machine, _), lines in by_source.items()]
-    for machine, lines in sorted(ordered, key=lambda each: _start(each[1])):
-        for chain in chains[machine]:
+    ordered = [(node_id, _in_printed_order(lines)) for (node_id, _), lines in by_source.items()]
+    for node_id, lines in sorted(ordered, key=lambda pair: _start(pair[1])):
+        for chain in chains[node_id]:
             if _extend(chain, lines):
                 break
         else:
-            chains[machine].append(lines)
-    return ((machine, chain) for machine, each in chains.items() for chain in each)
+            chains[node_id].append(lines)
+    return ((node_id, chain) for node_id, other in chains.items() for chain in other)
 
 
 def _extend(chain: list[Message], lines: list[Message]) -> bool:
@@ -175,7 +175,7 @@ def _extend(chain: list[Message], lines: list[Message]) -> bool:
 
 
 def _is_copy(line: Message, whole: Message) -> bool:
-    """A file's last line may be cut short."""
+    """Return whether one line repeats another. A file's last line may be cut short."""
     is_same_moment = line.uptime_us == whole.uptime_us and line.stamp == whole.stamp
     return is_same_moment and line.kind is whole.kind and whole.origin.text.startswith(line.origin.text)
 
@@ -188,7 +188,7 @@ def _start(lines: list[Message]) -> tuple[int, int]:
     line = next(filter(_is_timed, lines), None)
     if not line:
         return 0, 0
-    return (line.stamp and line.stamp.face_us) or line.uptime_us or 0, _STAGES.get(line.kind, 0)
+    return (line.stamp and line.stamp.wall_us) or line.uptime_us or 0, _STAGES.get(line.kind, 0)
 
 
 def _continues(report: KernelReport, line: Message, following: Message | None, mark: Kind | None) -> bool:
@@ -203,7 +203,9 @@ def _continues(report: KernelReport, line: Message, following: Message | None, m
         return _is_its_death(report, line, following, step)
     if kind is Kind.OOM_REAPED:
         return report.is_group or report.first(*_DEATHS) is None
-    if isinstance(line, OomCounter) and any(each.counter == line.counter for each in report.records(OomCounter, kind)):
+    if isinstance(line, OomCounter) and any(
+        counter.counter == line.counter for counter in report.messages_as(OomCounter, kind)
+    ):
         return False
     if kind is Kind.OOM_SUMMARY and (summary := report.record(OomScope, kind)):
         return report.stage == stage and not summary.pid and not summary.task_cgroup
@@ -224,7 +226,7 @@ def _is_its_death(report: KernelReport, line: Kill, following: Message | None, s
     return not (line.prefix == GLOBAL_PREFIX and in_a_cgroup)
 
 
-def _assemble(machine: NodeId, lines: list[Message]) -> list[KernelReport]:
+def _assemble(node_id: NodeId, lines: list[Message]) -> list[KernelReport]:
     reports: list[KernelReport] = []
     by_pid: dict[int | None, KernelReport] = {}
     report: KernelReport | None = None
@@ -246,7 +248,7 @@ def _assemble(machine: NodeId, lines: list[Message]) -> list[KernelReport]:
         if kind in _STATISTICS and (report is None or stage < report.stage):
             continue  # Other kernel warnings print these too.
         if report is None or not _continues(report, line, lines[at + 1] if at + 1 < len(lines) else None, mark):
-            reports.append(report := KernelReport(machine))
+            reports.append(report := KernelReport(node_id))
         elif mark and stage <= _STAGES[Kind.OOM_KILLED]:
             report.has_gap |= _STAGES[Kind.OOM_TABLE] <= report.stage <= _STAGES[Kind.OOM_TASK]
             report.has_early_gap |= report.stage <= _STAGES[Kind.OOM_CGROUP]
@@ -261,8 +263,11 @@ def _assemble(machine: NodeId, lines: list[Message]) -> list[KernelReport]:
         if pid:
             by_pid[pid] = report
     for report in reports:
-        scopes = report.records(OomScope, Kind.OOM_SUMMARY, Kind.OOM_TASK_IN, Kind.OOM_GROUP)
-        report.victim, report.victim_cgroup = report.best_victim(), most_telling([each.task_cgroup for each in scopes])
+        scopes = report.messages_as(OomScope, Kind.OOM_SUMMARY, Kind.OOM_TASK_IN, Kind.OOM_GROUP)
+        report.victim, report.victim_cgroup = (
+            report.best_victim(),
+            most_informative([scope.task_cgroup for scope in scopes]),
+        )
     _mark_rate_limited(reports)
     return reports
 
@@ -278,7 +283,10 @@ def _mark_rate_limited(reports: list[KernelReport]) -> None:
 
 
 def _rejoin_group(reports: list[KernelReport], earlier: KernelReport, line: Message) -> KernelReport | None:
-    """A group kill names its first victim twice. That gives it away where grep dropped the group's own line."""
+    """Return the earlier report that a kill line belongs to.
+
+    A group kill names its first victim twice. That gives it away where grep dropped the group's own line.
+    """
     if earlier is reports[-1] or not earlier.first(*_DEATHS) or earlier not in reports[-_LARGEST_GROUP:]:
         return None
     start = len(reports) - reports[: -_LARGEST_GROUP - 1 : -1].index(earlier)
@@ -286,7 +294,7 @@ def _rejoin_group(reports: list[KernelReport], earlier: KernelReport, line: Mess
     if (
         step is None
         or not 0 <= step <= SECOND_US
-        or any(each.lines.keys() - {*_DEATHS, Kind.OOM_REAPED} for each in reports[start:])
+        or any(report.lines.keys() - {*_DEATHS, Kind.OOM_REAPED} for report in reports[start:])
     ):
         return None
     for member in reports[start:]:
@@ -299,5 +307,5 @@ def _rejoin_group(reports: list[KernelReport], earlier: KernelReport, line: Mess
 
 
 def kernel_reports(evidence: Evidence) -> list[KernelReport]:
-    reports = (report for machine, lines in _streams(evidence) for report in _assemble(machine, lines))
+    reports = (report for node_id, lines in _streams(evidence) for report in _assemble(node_id, lines))
     return [report for report in reports if report.first(*_PROVE_A_RUN)]

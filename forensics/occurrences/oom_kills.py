@@ -1,4 +1,4 @@
-"""OOM kills: kernel reports, the events that echo them, and the flags that they leave on containers."""
+"""OOM kills: kernel reports, the events that repeat them, and the flags that they leave on containers."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -14,26 +14,26 @@ from forensics.evidence.nodes import NodeId, may_be_same, node_name
 from forensics.evidence.pods import PodRecord
 from forensics.occurrences import kernel_memory
 from forensics.occurrences.kernel_reports import KernelReport, kernel_reports
-from parsers.frames.common import Kind, Message
-from parsers.frames.kernel import (
+from parsers.records.common import Kind, Message
+from parsers.records.kernel import (
     UserspaceKill,
     Victim,
 )
-from parsers.frames.node_logs import (
+from parsers.records.node_logs import (
     Ending,
     PodRow,
 )
-from parsers.values.cgroups import Place, most_telling, place
+from parsers.values.cgroups import CgroupPath, most_informative, place
 from parsers.values.stamps import SECOND_US
 
 FLAGGED = ("OOMKilled", "StartOOMKilled")
 _SAME_UPTIME_US = 60 * SECOND_US  # From a report's first mention of its victim to the reaper's.
 _SAME_LINE_S = 1  # Between two copies of one kernel line.
-_SAME_KILL_S = 2  # Between the kernel's stamp and that of whoever was told.
+_SAME_KILL_S = 2  # Between the kernel's stamp and that of whoever reports it next.
 _PID_REUSE_S = 3600  # A PID and name that recur after this long are another process.
 _EVENT_LAG_S = 60
 _NEXT_USERSPACE_KILL_S = 0.3  # Talos kills the same cgroup again after half a second.
-_UNIT_ECHO_S = 10  # systemd-oomd may mark a unit before it kills it, and then pauses for 15 s.
+_UNIT_REPEAT_S = 10  # systemd-oomd may mark a unit before it kills it, and then pauses for 15 s.
 _EXIT_LAG_S = 120  # From the kill of a main process to the runtime's exit event.
 _NOTICE_LAG_S = 10
 _ABOVE_CONTAINERS = ("pod", "qos", "kubepods", "other")
@@ -44,12 +44,12 @@ def _lacks(line: Victim) -> tuple[bool, bool]:
 
 
 class OomKill(Struct, eq=False):
-    machine: NodeId | None
+    node_id: NodeId | None
     reports: list[KernelReport] = []  # The fullest first.
-    echoes: list[Message] = []  # Events, userspace killers and table rows.
+    corroborations: list[Message] = []  # Events, userspace killers and table rows.
     moment: Moment | None = None
     exhausted: kernel_memory.Exhausted | None = None
-    where: Place = field(default_factory=lambda: Place(None))  # The victim's.
+    where: CgroupPath = field(default_factory=lambda: CgroupPath(None))  # The victim's.
     pod: PodRecord | None = None
     run: Run | None = None
     bystanders: list[Run] = []
@@ -58,7 +58,7 @@ class OomKill(Struct, eq=False):
     @property
     def victim(self) -> Victim | None:
         lines = [report.victim for report in self.reports if report.victim]
-        lines += [line for line in self.echoes if isinstance(line, Victim) and line.pid]
+        lines += [line for line in self.corroborations if isinstance(line, Victim) and line.pid]
         return min(lines, key=_lacks, default=None)
 
     @property
@@ -71,7 +71,10 @@ def _conflict(one: object, other: object) -> bool:
 
 
 def _is_same_boot(evidence: Evidence, known: Victim, line: Victim, apart_us: int) -> bool:
-    """A node that boots the same way reaches the same PID at about the same uptime, and so does its twin."""
+    """Return whether two kills are of one boot.
+
+    A node that boots the same way reaches the same PID at about the same uptime, and so does its twin.
+    """
     one, other = evidence.when(known), evidence.when(line)
     if apart_us >= _SAME_UPTIME_US or (known.stamp and line.stamp and apart_us and are_apart(one, other, _PID_REUSE_S)):
         return False
@@ -118,20 +121,20 @@ class _Merger:
         self._by_pid: dict[int, list[tuple[OomKill, Victim]]] = defaultdict(list)
         self._by_trigger: dict[str | None, list[OomKill]] = defaultdict(list)
 
-    def _new(self, machine: NodeId | None) -> OomKill:
-        self.kills.append(OomKill(machine))
+    def _new(self, node_id: NodeId | None) -> OomKill:
+        self.kills.append(OomKill(node_id))
         return self.kills[-1]
 
-    def _with_process(self, line: Victim, machine: NodeId | None, cgroup: str | None = None) -> OomKill | None:
+    def _with_process(self, line: Victim, node_id: NodeId | None, cgroup: str | None = None) -> OomKill | None:
         same = {
             kill: known
             for kill, known in self._by_pid.get(line.pid or 0, ())
-            if may_be_same(kill.machine, machine)
+            if may_be_same(kill.node_id, node_id)
             and not _lives_elsewhere(self._cgroup_of.get(kill), cgroup)
             and _is_same_process(self.evidence, known, line)
         }
-        if len({kill.machine for kill in same}) > 1:
-            same = {kill: known for kill, known in same.items() if kill.machine == machine}
+        if len({kill.node_id for kill in same}) > 1:
+            same = {kill: known for kill, known in same.items() if kill.node_id == node_id}
         moment = self.evidence.when(line) if len(same) > 1 else None
         return min(
             same, key=lambda kill: abs(seconds_between(self.evidence.when(same[kill]), moment) or 0), default=None
@@ -143,7 +146,7 @@ class _Merger:
         if not line:
             return None
         for kill in self._by_trigger.get(line.origin.text[:60], ()):
-            for other in kill.reports if may_be_same(kill.machine, report.machine) else ():
+            for other in kill.reports if may_be_same(kill.node_id, report.node_id) else ():
                 if not (twin := other.first(line.kind)):
                     continue
                 if twin.uptime_us is not None and line.uptime_us is not None:
@@ -163,12 +166,12 @@ class _Merger:
         needs_starts = bool(reports) and reports[-1].victim is None
         for report in reports:
             victim, cgroup = report.victim, report.victim_cgroup
-            same = self._with_process(victim, report.machine, cgroup) if victim else self._with_same_start(report)
-            kill = same or self._new(report.machine)
+            same = self._with_process(victim, report.node_id, cgroup) if victim else self._with_same_start(report)
+            kill = same or self._new(report.node_id)
             kill.reports.append(report)
-            self._cgroup_of[kill] = most_telling((self._cgroup_of.get(kill), cgroup))
-            kill.machine = kill.machine if node_name(kill.machine) else report.machine
-            named = report.records(
+            self._cgroup_of[kill] = most_informative((self._cgroup_of.get(kill), cgroup))
+            kill.node_id = kill.node_id if node_name(kill.node_id) else report.node_id
+            named = report.messages_as(
                 Victim, Kind.OOM_KILLED, Kind.OOM_EXITING, Kind.OOM_SUMMARY, Kind.OOM_CHOSE, Kind.OOM_REAPED
             )
             for pid, line in {line.pid: line for line in reversed(named) if line.pid}.items():
@@ -178,73 +181,80 @@ class _Merger:
             ):
                 self._by_trigger[start.origin.text[:60]].append(kill)
 
-    def add_echoes(self) -> None:
-        echoes = self.evidence.records(Victim, Kind.KILL_REPORTED, Kind.SYSTEM_OOM, Kind.USERSPACE_KILL)
+    def add_corroborations(self) -> None:
+        corroborations = self.evidence.messages_as(Victim, Kind.KILL_REPORTED, Kind.SYSTEM_OOM, Kind.USERSPACE_KILL)
         without_pid: dict[NodeId | None, Nearby[OomKill]] = defaultdict(Nearby)
-        for line in sorted(echoes, key=lambda line: (not line.pid, _repeats_oomd(line))):
-            machine = self.evidence.machines.of(line)
+        for line in sorted(corroborations, key=lambda line: (not line.pid, _repeats_oomd(line))):
+            node_id = self.evidence.node_ids.of(line)
             if line.pid:
-                kill = self._with_process(line, machine) or self._new(machine)
+                kill = self._with_process(line, node_id) or self._new(node_id)
                 self._by_pid[line.pid].append((kill, line))
             else:
-                moment, earlier = self.evidence.when(line), without_pid[machine]
+                moment, earlier = self.evidence.when(line), without_pid[node_id]
                 known: Iterable[OomKill] = self.kills
                 if line.kind is Kind.USERSPACE_KILL:
-                    known = chain(earlier.near(moment, _UNIT_ECHO_S), earlier.beyond_compare(moment))
-                kill = next((each for each in known if self._is_echo_of(line, machine, each)), None) or self._new(
-                    machine
+                    known = chain(earlier.near(moment, _UNIT_REPEAT_S), earlier.beyond_compare(moment))
+                kill = next((kill for kill in known if self._corroborates(line, node_id, kill)), None) or self._new(
+                    node_id
                 )
                 earlier.add(kill, moment)
-            kill.echoes.append(line)
-            kill.machine = kill.machine if node_name(kill.machine) else machine
+            kill.corroborations.append(line)
+            kill.node_id = kill.node_id if node_name(kill.node_id) else node_id
 
-    def _is_echo_of(self, line: Victim, machine: NodeId | None, kill: OomKill) -> bool:
-        """An event that names no process adds no kill to those known on its node at that time."""
+    def _corroborates(self, line: Victim, node_id: NodeId | None, kill: OomKill) -> bool:
+        """Return whether an event only repeats a known kill.
+
+        An event that names no process adds no kill to those known on its node at that time.
+        """
         lines = [
-            *(each for each in kill.echoes if isinstance(each, Victim)),
+            *(victim for victim in kill.corroborations if isinstance(victim, Victim)),
             *filter(None, (report.victim for report in kill.reports)),
         ]
         moment = self.evidence.when(line)
         if line.kind is Kind.USERSPACE_KILL:
             unit = (line.task_cgroup or "").rpartition("/")[2]
             return any(
-                (each.task_cgroup or "").endswith(unit)
+                (victim.task_cgroup or "").endswith(unit)
                 and not are_apart(
-                    self.evidence.when(each), moment, _UNIT_ECHO_S if _repeats_oomd(line) else _NEXT_USERSPACE_KILL_S
+                    self.evidence.when(victim),
+                    moment,
+                    _UNIT_REPEAT_S if _repeats_oomd(line) else _NEXT_USERSPACE_KILL_S,
                 )
-                for each in lines
+                for victim in lines
             )
-        return may_be_same(kill.machine, machine) and not any(
-            are_apart(self.evidence.when(each), moment, _EVENT_LAG_S) for each in lines
+        return may_be_same(kill.node_id, node_id) and not any(
+            are_apart(self.evidence.when(victim), moment, _EVENT_LAG_S) for victim in lines
         )
 
     def locate(self) -> None:
         """Give each kill its moment, its cgroups and its container."""
         by_main_pid: dict[tuple[NodeId | None, int | None], list[Message]] = defaultdict(list)
-        for ending in self.evidence.records(Ending, Kind.CONTAINER_ENDED):
+        for ending in self.evidence.messages_as(Ending, Kind.CONTAINER_ENDED):
             if ending.pid and ending.exit_code == 137:
-                by_main_pid[self.evidence.machines.of(ending), ending.pid].append(ending)
+                by_main_pid[self.evidence.node_ids.of(ending), ending.pid].append(ending)
         for kill in self.kills:
             lines = [report.dated for report in kill.reports]
-            kill.moment = best(self.evidence.when(line) for line in (*lines, *kill.echoes) if line)
+            kill.moment = best(self.evidence.when(line) for line in (*lines, *kill.corroborations) if line)
             kill.exhausted = next(filter(None, map(kernel_memory.exhausted, kill.reports)), None)
             paths = (
                 *(report.victim_cgroup for report in kill.reports),
-                *(line.task_cgroup for line in kill.echoes if isinstance(line, Victim)),
+                *(line.task_cgroup for line in kill.corroborations if isinstance(line, Victim)),
                 kill.exhausted and kill.exhausted.path,
             )
-            if (path := most_telling(paths)) and ((where := place(path)).pod_uid or where.qos_class):
+            if (path := most_informative(paths)) and ((where := place(path)).pod_uid or where.qos_class):
                 kill.where = where
             if kill.where.pod_uid:
-                kill.pod = self.identity.with_uid(kill.where.pod_uid, machine=kill.machine)
+                kill.pod = self.identity.with_uid(kill.where.pod_uid, node_id=kill.node_id)
             container_id = kill.where.container_id
             if not container_id and (victim := kill.victim):
                 endings = [
-                    each
-                    for each in by_main_pid.get((kill.machine, victim.pid), ())
-                    if not are_apart(self.evidence.when(each), kill.moment, _EXIT_LAG_S)
+                    message
+                    for message in by_main_pid.get((kill.node_id, victim.pid), ())
+                    if not are_apart(self.evidence.when(message), kill.moment, _EXIT_LAG_S)
                 ]
-                container_id = endings[0].container_id if len({each.container_id for each in endings}) == 1 else None
+                container_id = (
+                    endings[0].container_id if len({message.container_id for message in endings}) == 1 else None
+                )
             if container_id:
                 kill.run = self.identity.run(container_id)
                 self.identity.adopt(kill.run, kill.pod)
@@ -258,14 +268,17 @@ def _during(evidence: Evidence, kill: OomKill, run: Run) -> bool | None:
         if is_after(started, kill.moment, _SAME_KILL_S) or is_after(kill.moment, ended, _SAME_KILL_S):
             return False
         return True if seconds_between(kill.moment, ended) is not None else None
-    notified = [evidence.when(each) for each in run.said(Kind.OOM_NOTIFIED)]
-    if not any(seconds_between(kill.moment, each) is not None for each in notified):
+    notified = [evidence.when(message) for message in run.said(Kind.OOM_NOTIFIED)]
+    if not any(seconds_between(kill.moment, moment) is not None for moment in notified):
         return None
-    return any(are_within(kill.moment, each, _NOTICE_LAG_S) for each in notified)
+    return any(are_within(kill.moment, moment, _NOTICE_LAG_S) for moment in notified)
 
 
 def _flags_bystanders(kill: OomKill) -> bool:
-    """On cgroup v1, an OOM in a cgroup notifies every container below it."""
+    """Return whether this kill marks other containers OOMKilled.
+
+    On cgroup v1, an OOM in a cgroup notifies every container below it.
+    """
     if (level := kill.level) not in _ABOVE_CONTAINERS or 2 in map(kernel_memory.cgroup_version, kill.reports):
         return False
     return level != "other" or "kubepods" in (kill.reports[0].victim_cgroup or "")
@@ -284,30 +297,34 @@ def _explain_flags(evidence: Evidence, kills: list[OomKill]) -> None:
     at_pod_level = [kill for kill in kills if flagged and kill.level == "pod" and _flags_bystanders(kill)]
     notified_in: dict[PodRecord | None, list[Run]] = defaultdict(list)
     for run in sorted(flagged, key=lambda run: run.is_sandbox):
-        machine = run.machine or (run.pod.machine if run.pod else None)
+        node_id = run.node_id or (run.pod.node_id if run.pod else None)
         own = [kill for kill in of_pod.get(run.pod, ()) if _during(evidence, kill, run) is not False] if run.pod else []
         if victim := next((kill for kill in reversed(own) if _may_be_victim(kill, run)), None):
             _take_over(victim, run)
             continue
         above = [kill for kill in own if kill.level == "pod" and _flags_bystanders(kill)]
         candidates = wide if run.pod or run.status else wide + at_pod_level
-        above += (kill for kill in candidates if kill.machine == machine and _during(evidence, kill, run))
+        above += (kill for kill in candidates if kill.node_id == node_id and _during(evidence, kill, run))
         if above:
             above[0].bystanders.append(run)
         elif not (run.is_sandbox and (notified_in[run.pod] or own)):
             moment = best(map(evidence.when, run.said(Kind.OOM_NOTIFIED)[:1]))
-            kills.append(OomKill(machine, moment=moment, pod=run.pod, run=run))
+            kills.append(OomKill(node_id, moment=moment, pod=run.pod, run=run))
             notified_in[run.pod].append(run)
 
 
 def is_flagged(run: Run) -> bool:
     return any(
-        each.reason in FLAGGED if isinstance(each, Ending) else each.kind is Kind.OOM_NOTIFIED for each in run.messages
+        message.reason in FLAGGED if isinstance(message, Ending) else message.kind is Kind.OOM_NOTIFIED
+        for message in run.messages
     )
 
 
 def _may_be_victim(kill: OomKill, run: Run) -> bool:
-    """The kill is in this pod during this run, and one of the two gives no container ID to disagree with."""
+    """Return whether a run may be this kill's victim.
+
+    The kill is in this pod during this run, and one of the two gives no container ID to disagree with.
+    """
     if run.is_sandbox or (kill.run and (kill.run.status or (kill.run.id and run.id))):
         return False
     return not (kill.run and _conflict(kill.run.name, run.name))
@@ -330,15 +347,15 @@ def _add_remaining(evidence: Evidence, kills: list[OomKill]) -> None:
             pod = evidence.identity.pod_of(line)
             kill = of_pod.get(pod) or (None if pod and pod.name else next(filter(_was_at_start, kills), None))
             if not kill:
-                machine = (pod.machine if pod else None) or evidence.machines.of(line)
-                kills.append(kill := OomKill(machine, moment=evidence.when(line), pod=pod))
+                node_id = (pod.node_id if pod else None) or evidence.node_ids.of(line)
+                kills.append(kill := OomKill(node_id, moment=evidence.when(line), pod=pod))
                 of_pod[pod] = kill
             if kill.pod is pod:
-                kill.echoes.append(line)
+                kill.corroborations.append(line)
 
 
 def _was_at_start(kill: OomKill) -> bool:
-    lines = [*kill.echoes, *(kill.run.messages if kill.run else ()), *filter(None, [kill.victim])]
+    lines = [*kill.corroborations, *(kill.run.messages if kill.run else ()), *filter(None, [kill.victim])]
     return any(
         line.kind is Kind.START_OOM_KILLED
         or (isinstance(line, Ending) and line.reason == FLAGGED[1])
@@ -350,7 +367,7 @@ def _was_at_start(kill: OomKill) -> bool:
 def oom_kills(evidence: Evidence) -> list[OomKill]:
     merger = _Merger(evidence)
     merger.add_reports()
-    merger.add_echoes()
+    merger.add_corroborations()
     merger.locate()
     _explain_flags(evidence, merger.kills)
     _add_remaining(evidence, merger.kills)

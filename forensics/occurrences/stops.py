@@ -9,8 +9,8 @@ from forensics.evidence.index import Evidence
 from forensics.evidence.moments import Moment, are_apart, is_after, seconds_between
 from forensics.evidence.nearby import Nearby
 from forensics.evidence.pods import PodRecord
-from parsers.frames.common import Kind, Message
-from parsers.frames.node_logs import (
+from parsers.records.common import Kind, Message
+from parsers.records.node_logs import (
     PodList,
 )
 from parsers.values.stamps import SECOND_US
@@ -32,7 +32,7 @@ class Stops:
         self._indexes: dict[tuple[PodRecord | None, Kind], Nearby[int]] = {}
         for line in evidence.of(Kind.PROBE_RESTART, Kind.PROBE_FAILED, Kind.CONTAINER_STOPPING, Kind.POD_DELETED):
             listed = line.pods if isinstance(line, PodList) else None
-            pods = [identity.lease(name, line) for name in listed] if listed else [identity.pod_of(line)]
+            pods = [identity.pod_named(name, line) for name in listed] if listed else [identity.pod_of(line)]
             for pod in filter(None, pods) if not line.container_id else ():
                 self._of_pod[pod, line.kind].append(line)
         # A pod is scheduled once, as it starts. So that event's age dates the others in its description.
@@ -62,7 +62,7 @@ class Stops:
 
     def before(self, run: Run, kind: Kind, within_s: float) -> Message | None:
         """Return such a line that may lie shortly before the end. A repeated event may lie anywhere in its span."""
-        ends, index = [self.evidence.when(each) for each in run.endings], self._by_time(run.pod, kind)
+        ends, index = [self.evidence.when(ending) for ending in run.endings], self._by_time(run.pod, kind)
         near = (at for end in ends for at in index.near(end, within_s))
         places = chain(near, index.beyond_compare(next(filter(None, ends), None)))
         lines = self._of_pod.get((run.pod, kind), [])
@@ -86,8 +86,8 @@ class Stops:
         """Return whether the container ended a whole grace period after it was told to stop."""
         if run.said(Kind.CONTAINER_FORCED):
             return True
-        told, ended = self.when(stop), self.ending_beside(run, stop)
-        if not told or not ended:
+        signalled, ended = self.when(stop), self.ending_beside(run, stop)
+        if not signalled or not ended:
             return False
-        due = Moment(told.clock, told.at + (grace_s + SLACK_S // 2) * SECOND_US, "", told.error)
+        due = Moment(signalled.clock, signalled.at + (grace_s + SLACK_S // 2) * SECOND_US, "", signalled.error)
         return not are_apart(due, ended, SLACK_S // 2 + 1)

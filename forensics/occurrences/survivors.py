@@ -8,8 +8,8 @@ from forensics.evidence.moments import LONGEST_GRACE_S, Moment, ends, is_after
 from forensics.evidence.nodes import NodeId
 from forensics.evidence.pods import PodRecord
 from forensics.occurrences.evictions import DELETING_CAUSES, Eviction
-from parsers.frames.common import Channel, Kind, Message
-from parsers.frames.node_logs import Controller, Disruption
+from parsers.records.common import Channel, Kind, Message
+from parsers.records.node_logs import Controller, Disruption
 from reports.causes import Cause
 
 _READMITTED_WITHIN_S = 300  # Of the kubelet's start.
@@ -34,7 +34,7 @@ class Survivors:
             self._of_pod[evidence.identity.pod_of(line) or line.origin.source, line.kind].append(line)
         self._starts: dict[NodeId | None, list[Moment | None]] = defaultdict(list)
         for line in evidence.of(Kind.KUBELET_STARTED, Kind.VERSION):
-            self._starts[evidence.machines.of(line)].append(evidence.when(line))
+            self._starts[evidence.node_ids.of(line)].append(evidence.when(line))
 
     def what_it_survived(self, eviction: Eviction) -> Survived | None:
         if eviction.cause is Cause.ADMISSION_REJECTED:
@@ -46,7 +46,10 @@ class Survivors:
         return "deletion" if self._runs_long_after(eviction) else None
 
     def _said(self, eviction: Eviction, kind: Kind) -> list[Message]:
-        """Events that name no pod are those of one description, so their file stands for it."""
+        """Return the lines of one kind about the evicted pod.
+
+        Events that name no pod are those of one description, so their file stands for it.
+        """
         line = eviction.sightings[0].line
         is_nameless = not self._evidence.identity.pod_of(line) and line.channel is Channel.EVENT
         return self._of_pod.get((line.origin.source if is_nameless else eviction.pod, kind), [])
@@ -58,11 +61,14 @@ class Survivors:
         )
 
     def _was_a_resize(self, eviction: Eviction) -> bool:
-        """A pod is admitted as it arrives, and again when the kubelet starts. Any other refusal is of a resize."""
+        """Return whether a refusal was of a resize.
+
+        A pod is admitted as it arrives, and again when the kubelet starts. Any other refusal is of a resize.
+        """
         evidence, moment = self._evidence, eviction.moment
-        lines = [each.line for each in eviction.sightings]
+        lines = [sighting.line for sighting in eviction.sightings]
         is_logged_alone = all(line.channel is Channel.KUBELET for line in lines)  # A real refusal leaves an event.
-        minor = evidence.minor(eviction.machine, moment) or _FIRST_RESIZING_MINOR
+        minor = evidence.minor(eviction.node_id, moment) or _FIRST_RESIZING_MINOR
         if not is_logged_alone or minor < _FIRST_RESIZING_MINOR or eviction.pod.last_phase == "Failed":
             return False
         if self._said(eviction, Kind.RESIZE_REFUSED):
@@ -70,7 +76,7 @@ class Survivors:
         first, last = ends(evidence.when(line) for line in lines if line.pod_uid)
         if any(
             not is_after(start, refused) and not is_after(refused, start, _READMITTED_WITHIN_S)
-            for start in self._starts.get(eviction.machine, ())
+            for start in self._starts.get(eviction.node_id, ())
             for refused in (moment, last or moment)
         ):
             return False
@@ -78,8 +84,11 @@ class Survivors:
         return (is_retried or had_run(evidence, eviction)) and not self._was_stopped(eviction)
 
     def _request_failed(self, eviction: Eviction) -> bool:
-        """cluster-autoscaler's event and the VPA updater's log line come before the attempt."""
-        when, lines = self._evidence.when, [each.line for each in eviction.sightings]
+        """Return whether the request to evict came to nothing.
+
+        cluster-autoscaler's event and the VPA updater's log line come before the attempt.
+        """
+        when, lines = self._evidence.when, [sighting.line for sighting in eviction.sightings]
         if not all(map(_only_announces, lines)):
             return False
         return any(
@@ -89,14 +98,16 @@ class Survivors:
 
     def _runs_long_after(self, eviction: Eviction) -> bool:
         evidence, pod = self._evidence, eviction.pod
-        _, last = ends(evidence.when(each.line) for each in eviction.sightings)
-        is_this_pod = any(each.line.pod_uid for each in eviction.sightings) or is_after(eviction.moment, pod.created)
+        _, last = ends(evidence.when(sighting.line) for sighting in eviction.sightings)
+        is_this_pod = any(sighting.line.pod_uid for sighting in eviction.sightings) or is_after(
+            eviction.moment, pod.created
+        )
         return (
             is_this_pod
             and pod.last_phase == "Running"
             and any(
-                is_after(evidence.clocks.read(each.observed, each.origin.source), last, LONGEST_GRACE_S)
-                for each in pod.snapshots
+                is_after(evidence.clocks.read(snapshot.observed, snapshot.origin.source), last, LONGEST_GRACE_S)
+                for snapshot in pod.snapshots
             )
         )
 
@@ -105,7 +116,7 @@ def had_run(evidence: Evidence, eviction: Eviction) -> bool:
     """Return whether a pod that the kubelet refused is shown to have had containers before."""
     pod, moment = eviction.pod, eviction.moment
     runs = evidence.identity.runs_of.get(pod, ())
-    if not any(each.line.pod_uid or each.line.snapshot for each in eviction.sightings):
+    if not any(sighting.line.pod_uid or sighting.line.snapshot for sighting in eviction.sightings):
         # A name alone may be a replacement's.
         return pod.last_phase == "Running" and is_after(moment, pod.created, _ADMITTED_BEFORE_S)
     return pod.last_phase == "Running" or any(run.id for run in runs)

@@ -9,7 +9,7 @@ from forensics.evidence.moments import Moment, are_within, is_after
 from forensics.evidence.nearby import Nearby
 from forensics.evidence.nodes import NodeId, node_name
 from forensics.occurrences.oom_kills import OomKill
-from parsers.frames.common import Kind, Message
+from parsers.records.common import Kind, Message
 from parsers.values.stamps import SECOND_US
 
 _EXIT_LAG_S = 10
@@ -20,11 +20,14 @@ _PROCESS_NAME_CHARS = 15
 
 
 def _when(evidence: Evidence, kill: OomKill, event: Message) -> Moment | None:
-    """An age in a node's description counts back from shortly after the heartbeat that it shows."""
+    """Return when a SystemOOM event happened.
+
+    An age in a node's description counts back from shortly after the heartbeat that it shows.
+    """
     moment, age = kill.moment, evidence.when(event)
     if (moment and moment.is_utc) or not age or not event.stamp or event.stamp.age_s is None:
         return moment
-    rows = [row for row in evidence.node_rows.get(kill.machine, ()) if row.origin.source == event.origin.source]
+    rows = [row for row in evidence.node_rows.get(kill.node_id, ()) if row.origin.source == event.origin.source]
     if len(rows) != 1 or not (beat := evidence.observed(rows[0])):
         return moment
     return Moment(beat.clock, beat.at + _HALF_A_HEARTBEAT_US + age.at, age.text, age.error + _HALF_A_HEARTBEAT_US)
@@ -38,17 +41,20 @@ def _bears_its_name(evidence: Evidence, kill: OomKill, run: Run) -> bool:
 
 
 def _fitting(evidence: Evidence, announced: dict[OomKill, Moment | None]) -> list[tuple[OomKill, Run]]:
-    """Any container that got SIGKILL then may be the victim: on cgroup v1 the node's own OOM kills flag none."""
+    """Return the pairs of kills and runs that fit in time.
+
+    Any container that got SIGKILL then may be the victim: on cgroup v1 the node's own OOM kills flag none.
+    """
     on_node: dict[NodeId | None, Nearby[OomKill]] = defaultdict(Nearby)
     for kill, moment in announced.items():
-        on_node[kill.machine].add(kill, moment)
+        on_node[kill.node_id].add(kill, moment)
     pairs = []
     for run in evidence.identity.runs if announced else ():
         if (status := run.status) and status.exit_code == 137:
             ended = evidence.when(status)
             pairs += [
                 (kill, run)
-                for kill in on_node[run.machine or (run.pod.machine if run.pod else None)].near(ended, _EXIT_LAG_S)
+                for kill in on_node[run.node_id or (run.pod.node_id if run.pod else None)].near(ended, _EXIT_LAG_S)
                 if are_within(announced[kill], ended, _EXIT_LAG_S)
                 and not is_after(announced[kill], ended, _REPORT_LAG_S)
             ]
@@ -58,15 +64,15 @@ def _fitting(evidence: Evidence, announced: dict[OomKill, Moment | None]) -> lis
 def with_statuses_joined(evidence: Evidence, kills: list[OomKill]) -> list[OomKill]:
     announced: dict[OomKill, Moment | None] = {}
     for kill in kills:
-        event = next((line for line in kill.echoes if line.kind is Kind.SYSTEM_OOM), None)
+        event = next((line for line in kill.corroborations if line.kind is Kind.SYSTEM_OOM), None)
         if (
             event
-            and node_name(kill.machine)
+            and node_name(kill.node_id)
             and not (kill.pod or kill.run or any(report.victim_cgroup for report in kill.reports))
         ):
             announced[kill] = _when(evidence, kill, event)
     pairs = _fitting(evidence, announced)
-    fits = Counter(each for pair in pairs for each in pair)
+    fits = Counter(kill for pair in pairs for kill in pair)
     of_run, joined = {kill.run: kill for kill in kills}, set()
     for kill, run in pairs:
         flagged, moment = of_run.get(run), announced[kill]
@@ -75,6 +81,6 @@ def with_statuses_joined(evidence: Evidence, kills: list[OomKill]) -> list[OomKi
         # Time alone is enough only where it is exact and the status says OOMKilled.
         if (flagged and moment and moment.error <= _CLOSELY_US) or _bears_its_name(evidence, kill, run):
             kill.pod, kill.run, kill.run_is_inferred = run.pod, run, True
-            kill.echoes += flagged.echoes if flagged else ()
+            kill.corroborations += flagged.corroborations if flagged else ()
             joined.add(flagged)
     return [kill for kill in kills if kill not in joined]

@@ -18,14 +18,14 @@ from forensics.verdicts.images import MAX_AGE
 from forensics.verdicts.oom_kills import OomVerdict
 from forensics.verdicts.shortages import Seen, Shortage
 from forensics.verdicts.verdict import Verdict
-from parsers.frames.node_logs import Controller
+from parsers.records.node_logs import Controller
 from reports.causes import CAUSES, STORAGE_LIMITS, Basis, Cause, FindingKind, Resource
 from reports.facts import GcFacts
 from reports.problems import Party, ProblemBasis
 
 _CONTROLLERS = {Cause.PREEMPTION: "scheduler", Cause.KUBELET_PREEMPTION: "kubelet", Cause.TAINT: "taint"}
 # By a word in the caller's name, which may be a service account's.
-_CALLERS = {each.value: each.value for each in Controller} | {
+_CALLERS = {controller.value: controller.value for controller in Controller} | {
     Controller.VPA.value: "vpa",
     Controller.DRAIN.value: "drain",
 }
@@ -60,34 +60,34 @@ def _controller(verdict: EvictionVerdict) -> Blame:
 class Culprits:
     def __init__(self, evidence: Evidence, verdicts: list[Verdict], shortages: dict[Verdict, Shortage]) -> None:
         self._evidence, self._shortages, self._statuses = evidence, shortages, Statuses(evidence, verdicts, shortages)
-        self._with_deletions = {each.caused_by for each in verdicts if each.kind is FindingKind.IMAGE_DELETION}
+        self._with_deletions = {verdict.caused_by for verdict in verdicts if verdict.kind is FindingKind.IMAGE_DELETION}
         self._own = {shortage: blame_shortage(shortage) for shortage in dict.fromkeys(shortages.values())}
         self._on: dict[tuple[NodeId | None, bool], Nearby[Shortage]] = defaultdict(Nearby)  # Kills, and episodes.
         for shortage in self._own:
             if shortage.resource is Resource.MEMORY:
-                self._on[shortage.machine, isinstance(shortage.verdicts[0], OomVerdict)].add(shortage, *shortage.span)
+                self._on[shortage.node_id, isinstance(shortage.verdicts[0], OomVerdict)].add(shortage, *shortage.span)
         self._known: dict[Shortage, Blame] = {}
 
     def _beside(self, shortage: Shortage) -> list[Shortage]:
         """Return the kernel's kills inside an episode of memory pressure, or the episode around such a kill."""
-        others = self._on[shortage.machine, not isinstance(shortage.verdicts[0], OomVerdict)]
+        others = self._on[shortage.node_id, not isinstance(shortage.verdicts[0], OomVerdict)]
         (start, end), slack_s = shortage.span, _KILLED_IN_AN_EPISODE_S
         return [
-            each
-            for each in (others.near(start, slack_s, end) if shortage.resource is Resource.MEMORY else ())
-            if not is_after(start, each.span[1], slack_s) and not is_after(each.span[0], end, slack_s)
+            other
+            for other in (others.near(start, slack_s, end) if shortage.resource is Resource.MEMORY else ())
+            if not is_after(start, other.span[1], slack_s) and not is_after(other.span[0], end, slack_s)
         ]
 
     def _of_shortage(self, shortage: Shortage) -> Blame:
         """Growth outranks a task table, which outranks eviction messages, since it shows every holder."""
         if shortage not in self._known:
-            own, beside = self._own[shortage], [self._own[each] for each in self._beside(shortage)]
-            by_table = [each for each in beside if each.holding and each.holding.seen is Seen.TASK_TABLE]
-            by_growth = [each for each in beside if each.growth]
-            named = [each for each in (by_growth or by_table or beside) if each.culprit != UNKNOWN]
-            has_table = any(each.seen is Seen.TASK_TABLE for each in shortage.holdings)
+            own, beside = self._own[shortage], [self._own[other] for other in self._beside(shortage)]
+            by_table = [blame for blame in beside if blame.holding and blame.holding.seen is Seen.TASK_TABLE]
+            by_growth = [blame for blame in beside if blame.growth]
+            named = [blame for blame in (by_growth or by_table or beside) if blame.culprit != UNKNOWN]
+            has_table = any(holding.seen is Seen.TASK_TABLE for holding in shortage.holdings)
             may_borrow = not own.growth and (by_growth or (not has_table and (by_table or own.culprit == UNKNOWN)))
-            borrowed = named[0] if may_borrow and len({each.culprit for each in named}) == 1 else None
+            borrowed = named[0] if may_borrow and len({blame.culprit for blame in named}) == 1 else None
             self._known[shortage] = borrowed or own
         return self._known[shortage]
 
@@ -103,13 +103,16 @@ class Culprits:
             culprit = workload_party(verdict.pod, verdict.container)
             return Blame(culprit, "likely", Resource.MEMORY, verdict.pod, signs=signs)
         if self._statuses.node_exhausted(verdict):
-            blame = blame_shortage(Shortage(self._evidence, verdict.machine, Resource.MEMORY, [verdict]))
+            blame = blame_shortage(Shortage(self._evidence, verdict.node_id, Resource.MEMORY, [verdict]))
             if blame.growth:
                 return replace(blame, basis="likely")
         return Blame(UNKNOWN, "undetermined", Resource.MEMORY)
 
     def _of_image_gc(self, series: Verdict) -> Blame:
-        """Passes that delete nothing on a disk that is nearly full are no fault of the threshold."""
+        """Return whom a series of image GC passes is blamed on.
+
+        Passes that delete nothing on a disk that is nearly full are no fault of the threshold.
+        """
         facts = series.facts
         if isinstance(facts, GcFacts) and facts.outcome == "short" and series not in self._with_deletions:
             start = facts.eviction_used_percent or DEFAULT_EVICTION_START_PERCENT

@@ -7,35 +7,40 @@ from forensics.verdicts.shortages import Holding, Remainder, Seen, Shortage
 from reports.causes import Resource
 from reports.problems import Party
 
-_TELLING_SHARE = 1 / 4
+_DECISIVE_SHARE = 1 / 4
 _MOST = 1 / 2
 _STANDS_OUT = 1.5  # Times the next holder.
 _LEADS_A_TABLE = 1.15  # Less will do where every holder is shown.
-_TELLING_DISK_BYTES = 20 << 30  # Where the disk's size is unknown.
+_DECISIVE_DISK_BYTES = 20 << 30  # Where the disk's size is unknown.
 _SAME_LEVEL = 1 / 10  # Of the capacity.
 
 
-def _is_telling(holding: Holding, shortage: Shortage) -> bool:
+def _is_decisive(holding: Holding, shortage: Shortage) -> bool:
     if not (capacity := shortage.capacity):
-        return shortage.resource is Resource.DISK and holding.amount >= _TELLING_DISK_BYTES
+        return shortage.resource is Resource.DISK and holding.amount >= _DECISIVE_DISK_BYTES
     # A kill line alone shows nothing of the others, so nobody else may be able to hold as much.
-    return holding.amount >= capacity * (_MOST if holding.seen is Seen.KILL_LINE else _TELLING_SHARE)
+    return holding.amount >= capacity * (_MOST if holding.seen is Seen.KILL_LINE else _DECISIVE_SHARE)
 
 
 def _excess(holding: Holding) -> int:
-    """A task table counts all that is held. Elsewhere a pod is entitled to its request."""
+    """Return how much a holder has beyond its due.
+
+    A task table counts all that is held. Elsewhere a pod is entitled to its request.
+    """
     return holding.amount if holding.seen is Seen.TASK_TABLE else holding.amount - (holding.request or 0)
 
 
 def _largest(shortage: Shortage) -> Holding | None:
     """Return the one holder that stands out. Replicas of a workload do not count against each other."""
-    ranked = sorted(shortage.holdings, key=lambda each: -_excess(each))
-    if not ranked or _excess(first := ranked[0]) <= 0 or not _is_telling(first, shortage):
+    ranked = sorted(shortage.holdings, key=lambda holding: -_excess(holding))
+    if not ranked or _excess(first := ranked[0]) <= 0 or not _is_decisive(first, shortage):
         return None
     if first.seen is Seen.STATISTICS and first.request is None:  # Without its spec it may be within its request.
         return None
     party = workload_party(first.pod)
-    others = (each for each in ranked[1:] if not (party.name and each.pod and workload_party(each.pod) == party))
+    others = (
+        holding for holding in ranked[1:] if not (party.name and holding.pod and workload_party(holding.pod) == party)
+    )
     rival = next(others, None)
     lead = _LEADS_A_TABLE if first.seen is Seen.TASK_TABLE else _STANDS_OUT
     return first if not rival or _excess(first) >= lead * _excess(rival) else None
@@ -46,12 +51,12 @@ def _outside_pods(shortage: Shortage) -> Remainder | None:
     remainder, capacity = shortage.remainder, shortage.capacity
     if not remainder or not capacity or remainder.amount <= capacity * _MOST:
         return None
-    freed = sum(each.facts.usage_bytes or 0 for each in shortage.evicted)
+    freed = sum(verdict.facts.usage_bytes or 0 for verdict in shortage.evicted)
     return remainder if remainder.available <= (shortage.floor or 0) + freed + capacity * _SAME_LEVEL else None
 
 
 def blame_shortage(shortage: Shortage) -> Blame:
-    node, resource = node_name(shortage.machine), shortage.resource
+    node, resource = node_name(shortage.node_id), shortage.resource
     if growth := growth_before(shortage):
         held = growth.holding
         culprit = workload_party(held.pod, held.container) if held.pod else Party("host", held.process, node=node)

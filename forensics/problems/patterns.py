@@ -11,14 +11,14 @@ from forensics.evidence.index import Evidence
 from forensics.evidence.moments import Moment, seconds_between
 from forensics.evidence.pods import PodRecord
 from forensics.history.loading import history_of
-from forensics.history.records import SECOND_MS, RunHistory, Shape
-from forensics.history.rollouts import Generation, Rollout, Setting, Workloads, current, rollout_into
+from forensics.history.queries import SECOND_MS, RunHistory, Shape
+from forensics.history.rollouts import Generation, Rollout, TemplateField, Workloads, current, rollout_into
 from forensics.occurrences.oom_kills import is_flagged
-from parsers.frames.common import Kind
-from parsers.frames.node_logs import Running
+from parsers.records.common import Kind
+from parsers.records.node_logs import Running
 
 _AGREEING = 2 / 3  # Of the runs that have a shape.
-_TELLING = 1 / 3  # Of all sampled runs.
+_DECISIVE = 1 / 3  # Of all sampled runs.
 # A revision ran without the trouble if it outlived the troubled runs this many times.
 _OUTLIVES = 3
 _LEAST_LIFE_S = 120
@@ -37,17 +37,19 @@ class Regression(Struct, frozen=True):
     @property
     def lowered_limit(self) -> int | None:
         """Return the limit before, if the rollout lowered it or brought the first."""
-        limits = (each for each in self.rollout.differences if each.setting is Setting.LIMIT)
+        limits = (change for change in self.rollout.differences if change.setting is TemplateField.LIMIT)
         return next(
             (old for _, old, new in limits if isinstance(old, int) and isinstance(new, int) and new < old), None
         )
 
     @property
     def is_of_resources_alone(self) -> bool:
-        return all(each.setting in (Setting.LIMIT, Setting.REQUEST) for each in self.rollout.differences)
+        return all(
+            change.setting in (TemplateField.LIMIT, TemplateField.REQUEST) for change in self.rollout.differences
+        )
 
 
-class Course(Struct):
+class MemoryHistory(Struct):
     """`runs` are the sampled runs that the trouble ended, and `replicas` every sampled run of their revisions."""
 
     runs: list[RunHistory] = []
@@ -58,37 +60,39 @@ class Course(Struct):
     is_replaced: bool = False  # The newest revision has no troubled pod, and came after those that have.
 
     @property
-    def telling(self) -> list[RunHistory]:
-        return [each for each in self.runs if each.shape is self.shape and self.shape]
+    def decisive(self) -> list[RunHistory]:
+        return [history for history in self.runs if history.shape is self.shape and self.shape]
 
     @property
     def growth_bytes_per_hour(self) -> int | None:
-        rates = [each.growth_bytes_per_hour for each in self.telling if each.growth_bytes_per_hour]
+        rates = [history.growth_bytes_per_hour for history in self.decisive if history.growth_bytes_per_hour]
         return round(median(rates)) if rates else None
 
     @property
     def level_bytes(self) -> int | None:
         """A limit must hold the highest replica. Before a spike, the usual level is what matters."""
         if self.shape is Shape.TIGHT:
-            return max(each.level_bytes or 0 for each in (*self.telling, *self.replicas)) or None
-        levels = [each.level_bytes for each in self.telling if each.level_bytes]
+            return max(history.level_bytes or 0 for history in (*self.decisive, *self.replicas)) or None
+        levels = [history.level_bytes for history in self.decisive if history.level_bytes]
         return round(median(levels)) if levels else None
 
     @property
     def peak_bytes(self) -> int | None:
-        return max((each.peak_bytes for each in (*self.runs, *self.replicas)), default=None)
+        return max((history.peak_bytes for history in (*self.runs, *self.replicas)), default=None)
 
     @property
     def lifetime_s(self) -> int | None:
-        lives = [(each.life.until_ms - each.started_ms) / SECOND_MS for each in self.runs if each.started_ms]
+        lives = [
+            (history.life.until_ms - history.started_ms) / SECOND_MS for history in self.runs if history.started_ms
+        ]
         return round(median(lives)) if lives else None
 
 
 def agreed_shape(runs: Sequence[RunHistory]) -> Shape | None:
-    if not runs or not (shapes := Counter(each.shape for each in runs if each.shape)):
+    if not runs or not (shapes := Counter(history.shape for history in runs if history.shape)):
         return None
     ((shape, times),) = shapes.most_common(1)
-    return shape if times >= _AGREEING * shapes.total() and times >= _TELLING * len(runs) else None
+    return shape if times >= _AGREEING * shapes.total() and times >= _DECISIVE * len(runs) else None
 
 
 class Trouble(NamedTuple):
@@ -102,7 +106,7 @@ class Trouble(NamedTuple):
     lifetime_s: int | None
 
 
-class Courses:
+class MemoryHistories:
     def __init__(self, evidence: Evidence) -> None:
         self._evidence, self._history, self._workloads = evidence, history_of(evidence), Workloads(evidence)
 
@@ -110,18 +114,24 @@ class Courses:
         return self._history.runs_of(pods, container) if self._history and container else []
 
     def _still_running_s(self, pod: PodRecord, trouble: Trouble) -> float:
-        """A stalled rollout leaves the old pods running, and their statuses show that they never restarted."""
+        """Return how long an old pod ran on after the trouble began.
+
+        A stalled rollout leaves the old pods running, and their statuses show that they never restarted.
+        """
         runs = (run for run in self._evidence.identity.runs_of.get(pod, ()) if run.name == trouble.container)
         counts = {
-            each.restart_count for run in runs for each in run.said(Kind.CONTAINER_RUNNING) if isinstance(each, Running)
+            running.restart_count
+            for run in runs
+            for running in run.said(Kind.CONTAINER_RUNNING)
+            if isinstance(running, Running)
         }
         is_untouched = pod.last_phase == "Running" and counts == {0}
         return (seconds_between(pod.created, trouble.last) or 0) if is_untouched else 0
 
-    def _regression(self, rollout: Rollout, course: Course, trouble: Trouble) -> Regression | None:
+    def _regression(self, rollout: Rollout, memory_history: MemoryHistory, trouble: Trouble) -> Regression | None:
         before, sampled_s = (
             rollout.before.pods,
-            [(each.life.until_ms - each.first_ms) / SECOND_MS for each in course.runs],
+            [(history.life.until_ms - history.first_ms) / SECOND_MS for history in memory_history.runs],
         )
         lifetime_s = trouble.lifetime_s if trouble.lifetime_s is not None else max(sampled_s, default=None)
         delay_s = seconds_between(rollout.after.created, trouble.first)
@@ -131,38 +141,38 @@ class Courses:
         if any(is_flagged(run) for pod in before for run in self._evidence.identity.runs_of.get(pod, ())):
             return None
         runs = self._runs_of(before, trouble.container)
-        spans_s = [(each.last.time_ms - each.first_ms) / SECOND_MS for each in runs]
+        spans_s = [(history.last.time_ms - history.first_ms) / SECOND_MS for history in runs]
         ran_s = max([0, *spans_s, *(self._still_running_s(pod, trouble) for pod in before)])
-        level = max((each.level_bytes or 0 for each in runs), default=0) or None
+        level = max((history.level_bytes or 0 for history in runs), default=0) or None
         found = Regression(rollout, ran_s, level, runs)
         outlived = ran_s >= max(_OUTLIVES * lifetime_s, _LEAST_LIFE_S)
-        if course.shape is Shape.GROWTH:
-            was_level = level and ran_s >= lifetime_s / 2 and all(each.shape is not Shape.GROWTH for each in runs)
+        if memory_history.shape is Shape.GROWTH:
+            was_level = level and ran_s >= lifetime_s / 2 and all(history.shape is not Shape.GROWTH for history in runs)
             return found if was_level or (outlived and not runs) else None
-        if course.shape is Shape.TIGHT and level and ran_s >= _LEAST_LIFE_S:
-            return found if found.lowered_limit or level < _WELL_BELOW * (course.level_bytes or 0) else None
+        if memory_history.shape is Shape.TIGHT and level and ran_s >= _LEAST_LIFE_S:
+            return found if found.lowered_limit or level < _WELL_BELOW * (memory_history.level_bytes or 0) else None
         # One kill soon after a rollout may be chance.
         return found if outlived and (trouble.times > 1 or found.lowered_limit) else None
 
-    def of(self, runs: list[RunHistory], trouble: Trouble) -> Course:
-        course, pod = Course(runs, agreed_shape(runs)), trouble.pods[-1] if trouble.pods else None
+    def of(self, runs: list[RunHistory], trouble: Trouble) -> MemoryHistory:
+        memory_history, pod = MemoryHistory(runs, agreed_shape(runs)), trouble.pods[-1] if trouble.pods else None
         generations = (
             self._workloads.generations(pod.namespace, pod.workload, trouble.container) if pod and pod.workload else []
         )
         own = set(trouble.pods)
-        troubled = [each for each in generations if own.intersection(each.pods)]
-        if course.shape is Shape.TIGHT:
-            replicas = [pod for each in troubled for pod in each.pods]
-            course.replicas = self._runs_of(list(dict.fromkeys([*trouble.pods, *replicas])), trouble.container)
+        troubled = [generation for generation in generations if own.intersection(generation.pods)]
+        if memory_history.shape is Shape.TIGHT:
+            replicas = [pod for generation in troubled for pod in generation.pods]
+            memory_history.replicas = self._runs_of(list(dict.fromkeys([*trouble.pods, *replicas])), trouble.container)
         if troubled:
-            course.newest = current(generations)
-            course.is_replaced = course.newest not in troubled
+            memory_history.newest = current(generations)
+            memory_history.is_replaced = memory_history.newest not in troubled
         if rollout := rollout_into(generations, trouble.pods):
-            course.regression = self._regression(
+            memory_history.regression = self._regression(
                 rollout,
-                course,
+                memory_history,
                 trouble._replace(
-                    lifetime_s=trouble.lifetime_s if trouble.lifetime_s is not None else course.lifetime_s
+                    lifetime_s=trouble.lifetime_s if trouble.lifetime_s is not None else memory_history.lifetime_s
                 ),
             )
-        return course
+        return memory_history

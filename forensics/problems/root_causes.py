@@ -1,18 +1,17 @@
 """Group verdicts by their culprit: one root cause covers all its episodes, replicas and nodes."""
 
 from collections import Counter, defaultdict
-from typing import TypeVar
 
 from msgspec import Struct, field
 
 from forensics.evidence.index import Evidence
 from forensics.evidence.moments import Moment, ends
 from forensics.evidence.pods import PodRecord, PodSpec, requested
-from forensics.history.records import Shape
+from forensics.history.queries import Shape
 from forensics.problems import statuses
 from forensics.problems.blame import UNKNOWN, Blame, Sign, workload_key, workload_party
 from forensics.problems.culprits import Culprits
-from forensics.problems.patterns import Course, Courses, Trouble
+from forensics.problems.patterns import MemoryHistories, MemoryHistory, Trouble
 from forensics.replays.past import runs_before
 from forensics.verdicts.oom_kills import OomVerdict
 from forensics.verdicts.shortages import Shortage
@@ -20,8 +19,6 @@ from forensics.verdicts.verdict import Verdict, digest
 from reports.causes import STORAGE_LIMITS, FindingKind, Resource
 from reports.facts import EvictionFacts, OomFacts
 from reports.problems import Party, Pattern, ProblemBasis, ProblemFacts
-
-_Item = TypeVar("_Item", Party, str)
 
 HARMS = (FindingKind.OOM_KILL, FindingKind.EVICTION, FindingKind.KILL)
 _PATTERNS: dict[Shape | None, Pattern] = {Shape.GROWTH: "growth", Shape.SPIKE: "spike", Shape.TIGHT: "tight"}
@@ -47,7 +44,7 @@ class RootCause(Struct, eq=False, kw_only=True):
     signs: tuple[Sign, ...]
     reasons: list[str]  # As controllers stated them, the most frequent first.
     pattern: Pattern | None = None
-    course: Course = field(default_factory=Course)
+    memory_history: MemoryHistory = field(default_factory=MemoryHistory)
 
     @property
     def verdicts(self) -> list[Verdict]:
@@ -59,7 +56,7 @@ class RootCause(Struct, eq=False, kw_only=True):
 
     @property
     def nodes(self) -> list[str]:
-        return sorted({each.node for each in self.blames if each.node})
+        return sorted({blame.node for blame in self.blames if blame.node})
 
     @property
     def harmed_others(self) -> bool:
@@ -79,9 +76,9 @@ def _key(verdict: Verdict, blame: Blame, suffered: dict[Shortage, tuple[object, 
         return culprit.node, culprit.name
     if shortage := blame.shortage:
         if shortage not in suffered:
-            harms = [each for each in shortage.verdicts if each.kind in HARMS]
-            workloads, kind = {workload_key(each) for each in harms}, (harms or shortage.verdicts)[0].kind
-            is_of_one = len(workloads) == 1 and any(each.pod for each in harms) and workloads != {(None, None)}
+            harms = [verdict for verdict in shortage.verdicts if verdict.kind in HARMS]
+            workloads, kind = {workload_key(harm) for harm in harms}, (harms or shortage.verdicts)[0].kind
+            is_of_one = len(workloads) == 1 and any(harm.pod for harm in harms) and workloads != {(None, None)}
             suffered[shortage] = kind.value, *(workloads.pop() if is_of_one else (verdict.node,))
         return suffered[shortage]
     return verdict.kind.value, *(workload_key(verdict) if verdict.kind in HARMS else (verdict.node,))
@@ -98,7 +95,7 @@ def _victim(verdict: Verdict) -> Party | None:
     )
 
 
-def _most_frequent_first[Item: (Party, str)](items: list[_Item]) -> list[_Item]:
+def _most_frequent_first[Item: (Party, str)](items: list[Item]) -> list[Item]:
     return [item for item, _ in Counter(items).most_common()] if len(items) > 1 else items
 
 
@@ -119,76 +116,88 @@ def _victims(blames: dict[Verdict, Blame], harms: list[Verdict]) -> list[Party]:
 
 
 def _count(harms: list[Verdict], restarts: dict[PodRecord | None, int]) -> int:
-    """A container's restarts and its findings tell of the same kills, so the larger counts, never their sum."""
+    """Return how often a problem struck.
+
+    A container's restarts and its findings tell of the same kills, so the larger counts, never their sum.
+    """
     if not restarts:
         return len(harms)
-    by_pod = Counter(each.pod for each in harms)
+    by_pod = Counter(harm.pod for harm in harms)
     return sum(max(times, restarts.get(pod, 0)) for pod, times in by_pod.items())
 
 
-def _add_culprits_figures(cause: RootCause) -> None:
-    blame, facts, container = cause.blame, cause.facts, cause.spec.container(cause.culprit.container)
-    amounts = [each.holding.amount for each in cause.blames.values() if each.holding]
+def _add_culprits_figures(problem: RootCause) -> None:
+    blame, facts, container = problem.blame, problem.facts, problem.spec.container(problem.culprit.container)
+    amounts = [blame.holding.amount for blame in problem.blames.values() if blame.holding]
     held = max(amounts, default=blame.remainder.amount if blame.remainder else None)
     capacity = blame.shortage.capacity if blame.shortage and held else None
     if blame.resource in (Resource.INODES, Resource.PIDS):
         facts.held_count, facts.capacity_count = held, capacity
     else:
         facts.held_bytes, facts.capacity_bytes = held, capacity
-    if cause.culprit.type != "workload":
+    if problem.culprit.type != "workload":
         return
-    facts.pods, facts.pod_uid = len(cause.pods) or None, blame.pod.uid if blame.pod and not cause.culprit.name else None
-    own = [each for each in cause.harms if not cause.blames[each].shortage]
+    facts.pods, facts.pod_uid = (
+        len(problem.pods) or None,
+        blame.pod.uid if blame.pod and not problem.culprit.name else None,
+    )
+    own = [harm for harm in problem.harms if not problem.blames[harm].shortage]
     if blame.resource is Resource.MEMORY:
-        logged = [each.facts.limit_bytes for each in own if isinstance(each.facts, OomFacts) and each.facts.limit_bytes]
-        declared = (container.memory_limit_bytes if container else None) or cause.spec.memory_limit
+        logged = [
+            verdict.facts.limit_bytes
+            for verdict in own
+            if isinstance(verdict.facts, OomFacts) and verdict.facts.limit_bytes
+        ]
+        declared = (container.memory_limit_bytes if container else None) or problem.spec.memory_limit
         facts.limit_bytes = declared or (logged[-1] if logged else None)
-        facts.request_bytes = (requested(container) if container else cause.spec.request()) or None
-        facts.heap_limit_bytes = statuses.heap_limit(container, cause.spec)
+        facts.request_bytes = (requested(container) if container else problem.spec.request()) or None
+        facts.heap_limit_bytes = statuses.heap_limit(container, problem.spec)
     elif own and own[-1].cause in STORAGE_LIMITS and isinstance(own[-1].facts, EvictionFacts):
         facts.limit_bytes = own[-1].facts.limit_bytes
 
 
-def _add_course(evidence: Evidence, courses: Courses, cause: RootCause) -> None:
+def _add_memory_history(evidence: Evidence, memory_histories: MemoryHistories, problem: RootCause) -> None:
     """Add what the samples and revisions show of a workload that took memory."""
-    if cause.culprit.type != "workload" or cause.blame.resource is not Resource.MEMORY:
+    if problem.culprit.type != "workload" or problem.blame.resource is not Resource.MEMORY:
         return
-    facts = cause.facts
-    own = runs_before(evidence, (each for each in cause.harms if not cause.blames[each].shortage))
-    grown = dict.fromkeys(each.growth.run for each in cause.blames.values() if each.growth and each.growth.run)
-    runs = [] if cause.pattern == "startup" else [*own.values(), *grown]
-    trouble = Trouble(cause.pods, cause.culprit.container, cause.count, cause.start, cause.end, facts.lifetime_seconds)
-    cause.course = course = courses.of(runs, trouble)
-    cause.pattern = cause.pattern or _PATTERNS.get(course.shape)
-    facts.growth_bytes_per_hour, facts.level_bytes = course.growth_bytes_per_hour, course.level_bytes
-    facts.peak_bytes = course.peak_bytes
+    facts = problem.facts
+    own = runs_before(evidence, (harm for harm in problem.harms if not problem.blames[harm].shortage))
+    grown = dict.fromkeys(blame.growth.run for blame in problem.blames.values() if blame.growth and blame.growth.run)
+    runs = [] if problem.pattern == "startup" else [*own.values(), *grown]
+    trouble = Trouble(
+        problem.pods, problem.culprit.container, problem.count, problem.start, problem.end, facts.lifetime_seconds
+    )
+    problem.memory_history = memory_history = memory_histories.of(runs, trouble)
+    problem.pattern = problem.pattern or _PATTERNS.get(memory_history.shape)
+    facts.growth_bytes_per_hour, facts.level_bytes = memory_history.growth_bytes_per_hour, memory_history.level_bytes
+    facts.peak_bytes = memory_history.peak_bytes
     facts.limit_bytes = facts.limit_bytes or (runs[-1].limit_bytes if runs else None)
     if (
         facts.lifetime_seconds is None
         and own
-        and all(each.facts.main_process_killed for each in own if isinstance(each, OomVerdict))
+        and all(verdict.facts.main_process_killed for verdict in own if isinstance(verdict, OomVerdict))
     ):
-        facts.lifetime_seconds = course.lifetime_s
+        facts.lifetime_seconds = memory_history.lifetime_s
 
 
 def _root_cause(evidence: Evidence, key: tuple[object, ...], blames: dict[Verdict, Blame]) -> RootCause:
     verdicts = list(blames)
-    harms = [each for each in verdicts if each.kind in HARMS]
+    harms = [verdict for verdict in verdicts if verdict.kind in HARMS]
     # The largest holding tells most, and after it the latest verdict.
-    verdict = max(reversed(verdicts), key=lambda each: held.amount if (held := blames[each].holding) else 0)
+    verdict = max(reversed(verdicts), key=lambda verdict: held.amount if (held := blames[verdict].holding) else 0)
     blame, restarts = blames[verdict], statuses.restarts(harms)
-    count = _count(harms, restarts) or sum(each.kind is FindingKind.IMAGE_DELETION for each in verdicts)
-    start, end = ends(moment for each in verdicts for moment in (each.moment, each.end))
-    lives = statuses.lifetimes(evidence, (each for each in harms if not blames[each].shortage))
-    reasons = _most_frequent_first([str(each.reason) for each in blames.values() if each.reason])
-    signs = {sign for each in blames.values() for sign in each.signs}
-    cause = RootCause(
+    count = _count(harms, restarts) or sum(verdict.kind is FindingKind.IMAGE_DELETION for verdict in verdicts)
+    start, end = ends(moment for verdict in verdicts for moment in (verdict.moment, verdict.end))
+    lives = statuses.lifetimes(evidence, (harm for harm in harms if not blames[harm].shortage))
+    reasons = _most_frequent_first([str(blame.reason) for blame in blames.values() if blame.reason])
+    signs = {sign for blame in blames.values() for sign in blame.signs}
+    problem = RootCause(
         id=f"problem-{digest(key)}",
         blames=blames,
         blame=blame,
-        basis=min((each.basis for each in blames.values()), key=_BASES.index),
+        basis=min((blame.basis for blame in blames.values()), key=_BASES.index),
         harms=harms,
-        pods=list({each.pod: None for each in blames.values() if each.pod}),
+        pods=list({blame.pod: None for blame in blames.values() if blame.pod}),
         victims=_victims(blames, harms),
         count=count,
         count_is_rough=count > len(harms) > 0,
@@ -206,13 +215,13 @@ def _root_cause(evidence: Evidence, key: tuple[object, ...], blames: dict[Verdic
         if statuses.dies_at_startup(lives, max([statuses.runs_hit(harms), *restarts.values()]))
         else None,
     )
-    _add_culprits_figures(cause)
-    return cause
+    _add_culprits_figures(problem)
+    return problem
 
 
-def _rank(cause: RootCause) -> tuple[object, ...]:
-    latest = cause.end.at if cause.end and cause.end.is_utc else 0
-    return not cause.harms, not cause.harmed_others, -cause.count, -latest, cause.id
+def _rank(problem: RootCause) -> tuple[object, ...]:
+    latest = problem.end.at if problem.end and problem.end.is_utc else 0
+    return not problem.harms, not problem.harmed_others, -problem.count, -latest, problem.id
 
 
 def root_causes(evidence: Evidence, verdicts: list[Verdict], shortages: dict[Verdict, Shortage]) -> list[RootCause]:
@@ -224,7 +233,10 @@ def root_causes(evidence: Evidence, verdicts: list[Verdict], shortages: dict[Ver
         blame = culprits.of(verdict)
         resource = blame.resource.value if blame.resource else None
         groups[resource, blame.culprit.type, *_key(verdict, blame, suffered)][verdict] = blame
-    causes, courses = [_root_cause(evidence, key, blames) for key, blames in groups.items()], Courses(evidence)
-    for cause in causes:
-        _add_course(evidence, courses, cause)
+    causes, memory_histories = (
+        [_root_cause(evidence, key, blames) for key, blames in groups.items()],
+        MemoryHistories(evidence),
+    )
+    for problem in causes:
+        _add_memory_history(evidence, memory_histories, problem)
     return sorted(causes, key=_rank)

@@ -11,14 +11,14 @@ from forensics.evidence.nearby import Nearby
 from forensics.evidence.nodes import NodeId, node_name
 from forensics.evidence.pods import PodRecord, PodSpec
 from forensics.history.loading import history_of
-from forensics.history.records import Available
+from forensics.history.queries import Available
 from forensics.problems.blame import Sign, workload_key
 from forensics.replays.past import reached_limit, runs_before
 from forensics.verdicts.oom_aftermath import KILLED_EXITS
 from forensics.verdicts.oom_kills import OomVerdict
 from forensics.verdicts.shortages import Shortage
 from forensics.verdicts.verdict import Verdict
-from parsers.frames.objects import Container
+from parsers.records.objects import Container
 from parsers.values.stamps import SECOND_US
 from reports.causes import Cause, Resource
 
@@ -39,18 +39,18 @@ def heap_limit(container: Container | None, spec: PodSpec) -> int | None:
 def restarts(kills: Iterable[Verdict]) -> dict[PodRecord | None, int]:
     """Return the restarts of each pod's container whose last end was an OOM kill."""
     found: dict[PodRecord | None, int] = {}
-    for each in kills:
-        if isinstance(each, OomVerdict) and each.run and (status := each.run.status) and status.reason == "OOMKilled":
-            found[each.pod] = max(found.get(each.pod, 0), status.restart_count or 0)
+    for kill in kills:
+        if isinstance(kill, OomVerdict) and kill.run and (status := kill.run.status) and status.reason == "OOMKilled":
+            found[kill.pod] = max(found.get(kill.pod, 0), status.restart_count or 0)
     return found
 
 
 def lifetimes(evidence: Evidence, kills: Iterable[Verdict]) -> list[float]:
     """Return how long each run lived that an OOM kill ended."""
     runs = (
-        each.run
-        for each in kills
-        if isinstance(each, OomVerdict) and each.run and each.facts.main_process_killed is not False
+        kill.run
+        for kill in kills
+        if isinstance(kill, OomVerdict) and kill.run and kill.facts.main_process_killed is not False
     )
     statuses = (run.status for run in dict.fromkeys(runs))
     spans = (
@@ -66,8 +66,8 @@ def typical(lives: list[float]) -> int | None:
 
 
 def runs_hit(kills: Iterable[Verdict]) -> int:
-    """Without a group kill, one run can lose many processes."""
-    return len({each.run or each for each in kills})
+    """Return how many container runs lost a process. Without a group kill, one run can lose many processes."""
+    return len({kill.run or kill for kill in kills})
 
 
 def dies_at_startup(lives: list[float], times: int) -> bool:
@@ -85,15 +85,21 @@ class Statuses:
         self._known: dict[object, tuple[Sign, ...]] = {}
         for shortage in dict.fromkeys(shortages.values()):
             if shortage.resource is Resource.MEMORY:
-                self._shortages[shortage.machine if node_name(shortage.machine) else None].add(shortage, *shortage.span)
-        for each in verdicts:
-            if isinstance(each, OomVerdict):
-                self._alike[workload_key(each), each.container].append(each)
-                if each.cause is Cause.UNDETERMINED and each.node and each.pod and each.moment and each.moment.is_utc:
-                    self._bare_kills[each.machine].append((each.moment.at, each.pod.label))
+                self._shortages[shortage.node_id if node_name(shortage.node_id) else None].add(shortage, *shortage.span)
+        for verdict in verdicts:
+            if isinstance(verdict, OomVerdict):
+                self._alike[workload_key(verdict), verdict.container].append(verdict)
+                if (
+                    verdict.cause is Cause.UNDETERMINED
+                    and verdict.node
+                    and verdict.pod
+                    and verdict.moment
+                    and verdict.moment.is_utc
+                ):
+                    self._bare_kills[verdict.node_id].append((verdict.moment.at, verdict.pod.label))
         for kills in self._bare_kills.values():
             kills.sort()
-        self._has_own_limits = any(each.cause in OWN_LIMITS for each in verdicts)
+        self._has_own_limits = any(verdict.cause in OWN_LIMITS for verdict in verdicts)
         self._runs = runs_before(evidence, verdicts)
         self._sampled: dict[OomVerdict, tuple[Sign, ...]] = {}
 
@@ -105,7 +111,7 @@ class Statuses:
             unsampled = max(limit - (run.last.value if run and run.is_whole else 0), 0) if limit else None
             holds = {
                 Sign.SAMPLES_REACH_LIMIT: reached_limit(run),
-                Sign.NODE_HAD_SPARE: unsampled is not None and history.had_spare(kill.machine, kill.at, unsampled),
+                Sign.NODE_HAD_SPARE: unsampled is not None and history.had_spare(kill.node_id, kill.at, unsampled),
             }
             self._sampled[kill] = tuple(sign for sign, is_there in holds.items() if is_there)
         return self._sampled[kill]
@@ -114,7 +120,7 @@ class Statuses:
         """Return what samples show the node to have had left, where a container died short of its own limit."""
         if kill.cause is not Cause.UNDETERMINED or not (history := history_of(self.evidence)):
             return None
-        return None if reached_limit(self._runs.get(kill)) else history.exhausted(kill.machine, kill.at)
+        return None if reached_limit(self._runs.get(kill)) else history.exhausted(kill.node_id, kill.at)
 
     def _limit(self, kill: OomVerdict) -> int | None:
         spec, run = self.evidence.spec_at(kill.pod, kill.at), self._runs.get(kill)
@@ -129,15 +135,15 @@ class Statuses:
 
     def shortage_then(self, kill: OomVerdict) -> Shortage | None:
         """Return a shortage that may have been on the container's node when it was killed."""
-        places = (kill.machine, None) if kill.node else tuple(self._shortages)
-        for shortage in (each for place in places for each in self._may_be_near(place, kill)):
+        places = (kill.node_id, None) if kill.node else tuple(self._shortages)
+        for shortage in (shortage for place in places for shortage in self._may_be_near(place, kill)):
             start, end = shortage.span
             if not is_after(start, kill.end, _NEAR_A_SHORTAGE_S) and not is_after(kill.start, end, _NEAR_A_SHORTAGE_S):
                 return shortage
         return None
 
     def _died_with_others(self, kill: OomVerdict) -> bool:
-        if not (kill.pod and kill.moment and (kills := self._bare_kills.get(kill.machine))):
+        if not (kill.pod and kill.moment and (kills := self._bare_kills.get(kill.node_id))):
             return False
         first, last = (bisect_left(kills, (kill.moment.at + side * _TOGETHER_US, "")) for side in (-1, 1))
         return any(label != kill.pod.label for _, label in kills[first:last])
@@ -156,11 +162,11 @@ class Statuses:
 
     def _of_the_workload(self, key: object) -> tuple[Sign, ...]:
         if key not in self._known:
-            kills = [each for each in self._alike[key] if each.cause in (*OWN_LIMITS, Cause.UNDETERMINED)]
-            kills = [each for each in kills if not self._points_to_node(each)]
-            pods = {each.pod for each in kills}
+            kills = [verdict for verdict in self._alike[key] if verdict.cause in (*OWN_LIMITS, Cause.UNDETERMINED)]
+            kills = [kill for kill in kills if not self._points_to_node(kill)]
+            pods = {kill.pod for kill in kills}
             holds = {
-                Sign.AT_LIMIT_BEFORE: any(each.cause in OWN_LIMITS for each in kills),
+                Sign.AT_LIMIT_BEFORE: any(kill.cause in OWN_LIMITS for kill in kills),
                 Sign.SEVERAL_REPLICAS: len({pod.label for pod in pods if pod and pod.name}) > 1,
                 Sign.REPEATED: len(kills) > len(pods) or max(restarts(kills).values(), default=0) > 1,
             }

@@ -42,16 +42,16 @@ class Case:
         self.evidence, self.verdict, self.shortage, self.changes = evidence, verdict, shortage, changes
         self.under_limits = under_limits
         self.pod = verdict.pod or PodRecord()
-        self.before = evidence.settings_at(verdict.machine, verdict.at)
+        self.before = evidence.settings_at(verdict.node_id, verdict.at)
         self.after = applied(self.before, changes)
         self.changed = [
             key for key, text in changes.settings.items() if meaning(key, text) != meaning(key, self.before.text(key))
         ]
 
     def capacity(self, signal: str) -> int | None:
-        return self.evidence.capacity(self.verdict.machine, signal, self.verdict.at)
+        return self.evidence.capacity(self.verdict.node_id, signal, self.verdict.at)
 
 
 def strongest(results: Iterable[Replay | None]) -> Replay | None:
-    """Of what each change does alone, return the outcome furthest from the one that happened."""
+    """Return the outcome furthest from what happened, of those that each change has alone."""
     return max(filter(None, results), key=lambda result: _SEVERITY.index(result.fate), default=None)

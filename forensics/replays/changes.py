@@ -32,7 +32,7 @@ KEYS = [HIGH, LOW, *_NUMBER_KEYS, *_THRESHOLD_KEYS, *_DURATION_KEYS, *_AMOUNT_KE
 _FIELDS = ["priority", "requests.memory", "limits.memory", "limits.ephemeral-storage"]
 
 
-class RefusedError(Exception):
+class InvalidChangeError(Exception):
     """A change that cannot be replayed, with the reason."""
 
 
@@ -45,11 +45,11 @@ class Changes(Struct, eq=False):
     surprises: list[SideEffect] = []
 
 
-def _unknown(what: str, word: str, valid: Iterable[str]) -> RefusedError:
+def _unknown(what: str, word: str, valid: Iterable[str]) -> InvalidChangeError:
     from difflib import get_close_matches
 
     nearest = get_close_matches(word, sorted(set(valid)), n=3, cutoff=0.2)
-    return RefusedError(
+    return InvalidChangeError(
         f"unknown {what} {word!r}"
         + (f"; the nearest are {', '.join(nearest)}" if nearest else "; the evidence shows none")
     )
@@ -58,12 +58,12 @@ def _unknown(what: str, word: str, valid: Iterable[str]) -> RefusedError:
 def _check_setting(key: str, value: str, changes: Changes) -> None:
     if key in (HIGH, LOW):
         if not (value.isascii() and value.isdigit() and int(value[:9]) <= 100):
-            raise RefusedError(
+            raise InvalidChangeError(
                 f"the kubelet would refuse {key}={value}: it must be a whole number from 0 to 100, without %"
             )
     elif key in _THRESHOLD_KEYS:
         if not (parsed := threshold(value)):
-            raise RefusedError(
+            raise InvalidChangeError(
                 f"the kubelet would refuse {key}={value}: it must be 0% to 100%, or a positive quantity such as 500Mi"
             )
         if parsed.amount and parsed.amount <= 100 and key.endswith(".available") and ".pid." not in key:
@@ -73,13 +73,15 @@ def _check_setting(key: str, value: str, changes: Changes) -> None:
         elif parsed.percent and parsed.percent > 50:
             changes.surprises.append(MeansFloor(key, value, 100 - parsed.percent))
     elif key in _DURATION_KEYS and (duration_s(value) is None or re.search("[dy]", value)):
-        raise RefusedError(f"the kubelet would refuse {key}={value}: it must be a duration in h, m or s, such as 12h")
+        raise InvalidChangeError(
+            f"the kubelet would refuse {key}={value}: it must be a duration in h, m or s, such as 12h"
+        )
     elif key in _NUMBER_KEYS and integer(value) is None:
-        raise RefusedError(f"the kubelet would refuse {key}={value}: it must be a whole number")
+        raise InvalidChangeError(f"the kubelet would refuse {key}={value}: it must be a whole number")
     elif key in _AMOUNT_KEYS and quantity(value) is None:
-        raise RefusedError(f"the kubelet would refuse {key}={value}: it must be a quantity such as 500Mi")
+        raise InvalidChangeError(f"the kubelet would refuse {key}={value}: it must be a quantity such as 500Mi")
     elif key in _SWITCH_KEYS and value not in ("true", "false"):
-        raise RefusedError(f"the kubelet would refuse {key}={value}: it must be true or false")
+        raise InvalidChangeError(f"the kubelet would refuse {key}={value}: it must be true or false")
 
 
 def _priority(value: str) -> int:
@@ -87,7 +89,7 @@ def _priority(value: str) -> int:
     if priority is None or not (
         -(2**31) <= priority <= 10**9 or priority in (CRITICAL_PRIORITY, CRITICAL_PRIORITY + 1000)
     ):
-        raise RefusedError(
+        raise InvalidChangeError(
             f"the API server would refuse priority {value}: it must be a whole number up to 1000000000, or a system"
             " class's"
         )
@@ -120,12 +122,14 @@ def _add_pod_change(
     if name == "priority":
         changes.priorities |= dict.fromkeys((pod.label for pod in pods), _priority(value))
         return pods
-    names = sorted({each.name for pod in pods for each in evidence.spec_at(pod, None).containers if each.name})
+    names = sorted(
+        {container.name for pod in pods for container in evidence.spec_at(pod, None).containers if container.name}
+    )
     container = container or (names[0] if len(names) == 1 else "")
     if not container or (names and container not in names):
-        raise _unknown("container", f"{label}/{container}", (f"{label}/{each}" for each in names or ["CONTAINER"]))
+        raise _unknown("container", f"{label}/{container}", (f"{label}/{name}" for name in names or ["CONTAINER"]))
     if (amount := quantity(value)) is None:
-        raise RefusedError(f"the API server would refuse {name}={value}: it must be a quantity such as 512Mi")
+        raise InvalidChangeError(f"the API server would refuse {name}={value}: it must be a quantity such as 512Mi")
     if 0 < amount < 1 << 20:
         changes.surprises.append(MeansBytes(name, value, amount, is_threshold=False))
     table = {"requests.memory": changes.requests, "limits.memory": changes.limits}.get(name, changes.storage_limits)
@@ -153,31 +157,36 @@ def check_pod(evidence: Evidence, pod: PodRecord, changes: Changes) -> DoesNotFi
     """Refuse what the API server would, and return how the pod would no longer fit its node."""
     spec, label = evidence.spec_at(pod, None), pod.label
     requests, limits = changes.requests.get(label, {}), changes.limits.get(label, {})
-    for each in spec.containers:
-        name = each.name or ""
+    for container in spec.containers:
+        name = container.name or ""
         storage_limit = changes.storage_limits.get(label, {}).get(name)
-        request, limit = requests.get(name, each.memory_request_bytes), limits.get(name, each.memory_limit_bytes)
+        request, limit = (
+            requests.get(name, container.memory_request_bytes),
+            limits.get(name, container.memory_limit_bytes),
+        )
         for amount, bound, what in (
             (request, limit, "request {} would exceed its limit {}"),
-            (each.storage_request_bytes, storage_limit, "storage request {} would exceed its limit {}"),
+            (container.storage_request_bytes, storage_limit, "storage request {} would exceed its limit {}"),
             (requests.get(name), spec.shown.memory_request_bytes, "request {} would exceed the pod's {}"),
             (limits.get(name), spec.shown.memory_limit_bytes, "limit {} would exceed the pod's {}"),
         ):
             if amount and bound and amount > bound:
-                raise RefusedError(
+                raise InvalidChangeError(
                     f"the API server would refuse {label}/{name}: its {what.format(size(amount), size(bound))}"
                 )
     allocatable, wanted = (
-        evidence.node_at(pod.machine, None).allocatable_memory_bytes,
+        evidence.node_at(pod.node_id, None).allocatable_memory_bytes,
         request_after(evidence, pod, changes),
     )
     if not allocatable or not wanted or wanted <= (spec.request() or 0):
         return None
     others = (
-        each for each in evidence.pods_on.get(pod.machine, ()) if each is not pod and each.last_phase == "Running"
+        record
+        for record in evidence.pods_on.get(pod.node_id, ())
+        if record is not pod and record.last_phase == "Running"
     )
-    free = allocatable - sum(request_after(evidence, each, changes) or 0 for each in others)
-    return DoesNotFit(label, node_name(pod.machine), wanted, max(0, free), allocatable) if wanted > free else None
+    free = allocatable - sum(request_after(evidence, record, changes) or 0 for record in others)
+    return DoesNotFit(label, node_name(pod.node_id), wanted, max(0, free), allocatable) if wanted > free else None
 
 
 def _below_its_use(evidence: Evidence, pods: list[PodRecord], changes: Changes) -> list[BelowItsUse]:
@@ -201,7 +210,7 @@ def parse_changes(assignments: Iterable[str], evidence: Evidence) -> Changes:
     for assignment in assignments:
         key, equals, value = (part.strip() for part in assignment.partition("="))
         if not equals or not value:
-            raise RefusedError(f"{assignment!r} is not KEY=VALUE")
+            raise InvalidChangeError(f"{assignment!r} is not KEY=VALUE")
         key = f"evictionHard.{key}" if f"evictionHard.{key}" in KEYS else key
         if ":" in key:
             changed += _add_pod_change(evidence, key, value, targets, changes)

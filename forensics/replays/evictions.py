@@ -116,7 +116,7 @@ def storage_limit(case: Case, facts: EvictionFacts) -> Replay | None:
     running = case.evidence.spec_at(case.pod, case.verdict.at).running
     if not facts.limit_bytes or not (case.verdict.container or running):
         return Replay("unknown", Plain.DEMAND_UNKNOWN)
-    total = sum(limits.get(each.name or "", each.storage_limit_bytes or 0) for each in running)
+    total = sum(limits.get(container.name or "", container.storage_limit_bytes or 0) for container in running)
     limit = limits[case.verdict.container] if case.verdict.container else total
     if limit <= facts.limit_bytes:
         return Replay("still_happens", reasons.NotEnough(facts.limit_bytes, limit))

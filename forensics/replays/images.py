@@ -15,7 +15,7 @@ from reports.facts import DeletionFacts, GcFacts
 
 def _with_eviction(case: Case, usage: int, high: int, fullest: int) -> Replay:
     """Image GC no longer runs, so what follows depends on where eviction starts."""
-    start = case.evidence.eviction_start(case.verdict.machine, case.after, case.verdict.at)
+    start = case.evidence.eviction_start(case.verdict.node_id, case.after, case.verdict.at)
     is_deletion = case.verdict.kind is FindingKind.IMAGE_DELETION
     # The kubelet rounds usage up, so it may be almost a point lower.
     if start and start.key and fullest - 1 >= start.used_percent:
@@ -44,7 +44,7 @@ def gc_high(case: Case, facts: GcFacts | DeletionFacts) -> Replay | None:
     if image_gc.triggers(usage, high):
         return Replay("still_happens", reasons.StillOver(usage, high))
     fullest = series.highest_usage_percent or usage
-    if kept := sum(each.freed_bytes or 0 for each in series.passes[:-1]):  # That would have stayed on the disk.
+    if kept := sum(gc_pass.freed_bytes or 0 for gc_pass in series.passes[:-1]):  # That would have stayed on the disk.
         if not (capacity := case.capacity("imagefs.available") or series.capacity_min_bytes):
             return Replay("unknown", reasons.KeptSizeUnknown(usage, high))
         fullest += ceil(100 * kept / capacity)

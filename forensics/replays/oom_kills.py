@@ -1,6 +1,6 @@
 """Replay OOM kills."""
 
-from forensics.history.records import RunHistory, Shape
+from forensics.history.queries import RunHistory, Shape
 from forensics.mechanisms import oom
 from forensics.replays import reasons
 from forensics.replays.case import Case, Replay
@@ -39,7 +39,10 @@ def memory_limit(case: Case, verdict: OomVerdict) -> Replay | None:
 
 
 def oom_ranking(case: Case, verdict: OomVerdict) -> Replay | None:
-    """A request sets the adjustment of every process in its container."""
+    """Return whom the kernel would kill under the changed requests.
+
+    A request sets the adjustment of every process in its container.
+    """
     requests, facts, dump = case.changes.requests.get(case.pod.label, {}), verdict.facts, verdict.dump
     request = requests.get(verdict.container or next(iter(requests), ""))
     if request is None or request == (facts.request_bytes or 0) or verdict.cause not in SHARED_MEMORY:

@@ -9,7 +9,7 @@ from forensics.evidence.index import Evidence
 from forensics.evidence.moments import Moment, ends
 from forensics.evidence.pods import PodRecord
 from forensics.history.loading import history_of
-from forensics.history.records import Grower, Held, RunHistory
+from forensics.history.queries import Grower, Held, RunHistory
 from forensics.verdicts.oom_kills import OomVerdict
 from forensics.verdicts.shortages import Holding, Seen, Shortage
 from forensics.verdicts.verdict import Verdict
@@ -55,8 +55,8 @@ def reached_limit(run: RunHistory | None) -> bool:
 
 def _onset(shortage: Shortage) -> Moment | None:
     """Return the last moment at which everyone was surely still there."""
-    harms = [*shortage.evicted, *(each for each in shortage.verdicts if isinstance(each, OomVerdict))]
-    moment = ends(each.at for each in harms)[0] or shortage.span[0]
+    harms = [*shortage.evicted, *(verdict for verdict in shortage.verdicts if isinstance(verdict, OomVerdict))]
+    moment = ends(harm.at for harm in harms)[0] or shortage.span[0]
     return moment and replace(moment, at=moment.at - moment.error)
 
 
@@ -68,15 +68,17 @@ def _was_outdone(shortage: Shortage, grower: Grower, pod: PodRecord | None, mome
         return True
     first = shortage.evicted[0].pod if shortage.evicted else None
     at_onset = (
-        each for each in shortage.holdings if each.seen in (Seen.TASK_TABLE, Seen.KILL_LINE) or each.pod is first
+        holding
+        for holding in shortage.holdings
+        if holding.seen in (Seen.TASK_TABLE, Seen.KILL_LINE) or holding.pod is first
     )
     return any(
-        each.amount - history.size_at(each.pod, moment) > grown
-        for each in at_onset
+        holding.amount - history.size_at(holding.pod, moment) > grown
+        for holding in at_onset
         if history
-        and each.pod
-        and each.pod is not pod
-        and not (pod and pod.workload and pod.workload == each.pod.workload)
+        and holding.pod
+        and holding.pod is not pod
+        and not (pod and pod.workload and pod.workload == holding.pod.workload)
     )
 
 
@@ -84,7 +86,7 @@ def growth_before(shortage: Shortage | None) -> Growth | None:
     if not shortage or shortage.resource is not Resource.MEMORY or not (history := history_of(shortage.evidence)):
         return None
     evidence, moment = shortage.evidence, _onset(shortage)
-    grower = history.grower(shortage.machine, moment, [each.pod for each in shortage.evicted])
+    grower = history.grower(shortage.node_id, moment, [verdict.pod for verdict in shortage.evicted])
     if not grower or not moment or not grower.cites or (not grower.pod and shortage.verdicts[0].cause in _ONLY_PODS):
         return None
     pod = history.pod(grower.pod) if grower.pod else None
@@ -92,9 +94,9 @@ def growth_before(shortage: Shortage | None) -> Growth | None:
         return None
     origin = grower.cites[-1].origin
     if not pod:
-        outside = (each for each in shortage.holdings if each.is_outside_pods)
+        outside = (holding for holding in shortage.holdings if holding.is_outside_pods)
         grown = grower.to_bytes - grower.from_bytes
-        process = grower.unit or next((each.process for each in outside if 2 * each.amount > grown), None)
+        process = grower.unit or next((holding.process for holding in outside if 2 * holding.amount > grown), None)
         return Growth(
             grower, moment, Holding(grower.to_bytes, Seen.SAMPLES, origin, process=process, is_outside_pods=True), None
         )

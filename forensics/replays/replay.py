@@ -58,4 +58,4 @@ def replays(
     evidence: Evidence, short: dict[Verdict, Shortage], verdicts: Iterable[Verdict], changes: Changes
 ) -> list[Replay]:
     under_limits: UnderLimits = {}
-    return [_replay(Case(evidence, each, short.get(each), changes, under_limits)) for each in verdicts]
+    return [_replay(Case(evidence, verdict, short.get(verdict), changes, under_limits)) for verdict in verdicts]

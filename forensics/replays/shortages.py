@@ -33,7 +33,9 @@ def _threshold(case: Case, key: str) -> Replay:
     capacity = case.capacity(key.partition(".")[2])
     new, old = threshold(case.after.text(key) or ""), threshold(case.before.text(key) or "")
     is_alike = new and old and new.percent is not None and old.percent is not None
-    floor, was = (each.of(capacity or (1 << 40 if is_alike else None)) if each else None for each in (new, old))
+    floor, was = (
+        threshold.of(capacity or (1 << 40 if is_alike else None)) if threshold else None for threshold in (new, old)
+    )
     in_bytes = facts.available_bytes is not None
     free = facts.available_bytes if in_bytes else facts.available_count
     if floor is not None and was is not None and floor >= was:
@@ -80,11 +82,11 @@ def _under_limits(case: Case, shortage: Shortage) -> dict[PodRecord | None, Repl
     """Return the outcome for each pod that meets its new limit first, and under None for everyone else."""
     resource = shortage.resource
     grown = [growth.holding] if (growth := growth_before(shortage)) else []
-    holdings = [*grown, *(each for each in shortage.holdings if not (grown and each.pod is grown[0].pod))]
-    caps = [(each, limit) for each in holdings if (limit := _cap(case, each, resource))]
+    holdings = [*grown, *(holding for holding in shortage.holdings if not (grown and holding.pod is grown[0].pod))]
+    caps = [(holding, limit) for holding in holdings if (limit := _cap(case, holding, resource))]
     results = [_capped(holding, limit, resource) for holding, limit in caps]
     unmeasured = _limited(case, resource).keys() - {holding.pod.label for holding, _ in caps if holding.pod}
-    on_node = (*case.evidence.pods_on.get(shortage.machine, ()), *(each.pod for each in shortage.verdicts))
+    on_node = (*case.evidence.pods_on.get(shortage.node_id, ()), *(verdict.pod for verdict in shortage.verdicts))
     is_pids = resource is Resource.PIDS
     if (unmeasured and any(pod and pod.label in unmeasured for pod in on_node)) or (
         is_pids and PIDS_LIMIT in case.changed and not caps
@@ -100,7 +102,10 @@ def _under_limits(case: Case, shortage: Shortage) -> dict[PodRecord | None, Repl
 
 
 def limits(case: Case) -> Replay | None:
-    """A limit on whoever held the resource spares its neighbours, if the node has room for that much."""
+    """Return what the changed limits would have done to a shortage.
+
+    A limit on whoever held the resource spares its neighbours, if the node has room for that much.
+    """
     if not (shortage := case.shortage):
         return None
     known = case.under_limits

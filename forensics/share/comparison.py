@@ -7,7 +7,7 @@ from typing import NamedTuple
 import msgspec
 
 from forensics.share.vocabulary import is_known
-from parsers.frames.texts import Holds
+from parsers.records.texts import Holds
 from reports.document import Finding, Report
 from reports.problems import Party, Problem
 
@@ -34,9 +34,9 @@ class Comparison(NamedTuple):
 
 def _figures(value: object, key: str = "") -> object:
     if isinstance(value, dict):
-        return tuple(sorted((name, _figures(each, name)) for name, each in value.items()))
+        return tuple(sorted((name, _figures(item, name)) for name, item in value.items()))
     if isinstance(value, list | tuple):
-        return tuple(_figures(each, key) for each in value)
+        return tuple(_figures(item, key) for item in value)
     if isinstance(value, str) and key not in _TIMES and not (key in _TERMS and is_known(value)):
         return "text"
     return value
@@ -46,7 +46,7 @@ def _facts(facts: object) -> Answer:
     return {name: _figures(value, name) for name, value in msgspec.to_builtins(facts).items()}
 
 
-class _Reader:
+class _Answers:
     """Gives a report's answers under the ticket's names."""
 
     def __init__(self, rename: Rename) -> None:
@@ -79,7 +79,7 @@ class _Reader:
         elif party.type == "host":  # A process or a unit.
             name = bool(party.name)
         places = (Holds.NAMESPACE, party.namespace), (Holds.CONTAINER, party.container), (Holds.NODE, party.node)
-        return party.type, name, *(self._name(*each) for each in places)
+        return party.type, name, *(self._name(*place) for place in places)
 
     def problem(self, problem: Problem, findings: dict[str, str]) -> Answer:
         return _facts(problem.facts) | {
@@ -90,10 +90,11 @@ class _Reader:
             "victims": frozenset(map(self._party, problem.victims)),
             "count": problem.count,
             "time": (problem.first, problem.last),
-            "findings": frozenset(findings.get(each, each) for each in problem.findings),
+            "findings": frozenset(findings.get(finding, finding) for finding in problem.findings),
             "change": _figures(msgspec.to_builtins(problem.change)),
             "actions": tuple(
-                (self._party(each.target), each.field, each.old, each.new, each.effect) for each in problem.actions
+                (self._party(action.target), action.field, action.old, action.new, action.effect)
+                for action in problem.actions
             ),
         }
 
@@ -111,30 +112,32 @@ def _paired(real: dict[str, Answer], sent: dict[str, Answer]) -> Comparison:
     lost = [id_ for alike in waiting.values() for id_ in alike]
     differences = [Difference(id_, ()) for id_ in lost or strays]
     if lost and strays:  # Only the first is looked into, since it is all that a message has room for.
-        unlike = (dict(real[lost[0]].items() ^ sent[each].items()) for each in strays)
+        unlike = (dict(real[lost[0]].items() ^ sent[stray].items()) for stray in strays)
         nearest = min(unlike, key=len)
         differences[0] = Difference(lost[0], tuple(sorted(nearest)))
     return Comparison(differences, real_ids)
 
 
 def compare(real: Report, sent: Report, rename: Rename) -> Comparison:
-    ours, theirs = _Reader(rename), _Reader(lambda _, name: name)
+    ours, theirs = _Answers(rename), _Answers(lambda _, name: name)
     differences, ids = _paired(
-        {each.id: ours.finding(each) for each in real.findings},
-        {each.id: theirs.finding(each) for each in sent.findings},
+        {finding.id: ours.finding(finding) for finding in real.findings},
+        {finding.id: theirs.finding(finding) for finding in sent.findings},
     )
     if differences:
         return Comparison(differences, {})
     differences, problem_ids = _paired(
-        {each.id: ours.problem(each, {}) for each in real.problems},
-        {each.id: theirs.problem(each, ids) for each in sent.problems},
+        {problem.id: ours.problem(problem, {}) for problem in real.problems},
+        {problem.id: theirs.problem(problem, ids) for problem in sent.problems},
     )
-    if not real.findings and Counter(each.label for each in real.gaps) != Counter(each.label for each in sent.gaps):
+    if not real.findings and Counter(detail.label for detail in real.gaps) != Counter(
+        detail.label for detail in sent.gaps
+    ):
         differences.append(Difference("the headline", ("gaps",)))
-    incidents = {frozenset(each.findings): each.id for each in real.incidents}
+    incidents = {frozenset(incident.findings): incident.id for incident in real.incidents}
     incident_ids = {
-        each.id: known
-        for each in sent.incidents
-        if (known := incidents.get(frozenset(map(ids.__getitem__, each.findings))))
+        incident.id: known
+        for incident in sent.incidents
+        if (known := incidents.get(frozenset(map(ids.__getitem__, incident.findings))))
     }
     return Comparison(differences, ids | problem_ids | incident_ids)

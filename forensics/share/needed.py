@@ -5,10 +5,10 @@ from msgspec.structs import replace
 from forensics.analysis import Analysis
 from forensics.evidence.nodes import node_name
 from forensics.evidence.pods import PodRecord
-from parsers.frames.common import Kind, Message
-from parsers.frames.node_logs import Image
-from parsers.frames.samples import Series
-from parsers.frames.tables import Frames
+from parsers.records.common import Kind, Message
+from parsers.records.node_logs import Image
+from parsers.records.samples import Series
+from parsers.records.sources import Records
 from reports.facts import DeletionFacts, EvictionFacts, OomFacts
 
 # Without these, a report with no findings would read as an all-clear.
@@ -18,37 +18,39 @@ _UNEXPLAINED = frozenset({Kind.MENTION, Kind.LOOK_ALIKE, Kind.POD_ROW, Kind.CONT
 def _pods(analysis: Analysis, short_nodes: set[str | None]) -> set[PodRecord]:
     """Return the pods that findings name, the other replicas of a culprit, and all on a node that ran short."""
     labels: set[str | None] = set()
-    for each in analysis.report.findings:
-        if isinstance(each.facts, EvictionFacts):
-            labels |= {each.facts.preemptor, *(row.pod for row in each.facts.ranking or ())}
-        elif isinstance(each.facts, OomFacts):
-            labels |= {name.rpartition("/")[0] for name in each.facts.also_flagged or ()}
-    named = {each.pod for each in analysis.verdicts} | {pod for cause in analysis.causes for pod in cause.pods}
+    for finding in analysis.report.findings:
+        if isinstance(finding.facts, EvictionFacts):
+            labels |= {finding.facts.preemptor, *(row.pod for row in finding.facts.ranking or ())}
+        elif isinstance(finding.facts, OomFacts):
+            labels |= {name.rpartition("/")[0] for name in finding.facts.also_flagged or ()}
+    named = {verdict.pod for verdict in analysis.verdicts} | {
+        pod for problem in analysis.root_causes for pod in problem.pods
+    }
     workloads = {(pod.namespace, pod.workload) for pod in named if pod and pod.workload}
     return {
         pod
         for pod in analysis.evidence.identity.pods
         if pod in named
         or pod.label in labels
-        or (pod.machine and node_name(pod.machine) in short_nodes)
+        or (pod.node_id and node_name(pod.node_id) in short_nodes)
         or (pod.namespace, pod.workload) in workloads
     }
 
 
-def needed_frames(analysis: Analysis) -> Frames:
+def needed_records(analysis: Analysis) -> Records:
     """Leave out the pods, containers, images and series that nothing is about."""
-    frames, identity, findings = analysis.evidence.frames, analysis.evidence.identity, analysis.report.findings
-    short_nodes = {node_name(each.machine) for each in analysis.shortages.values()}
-    nodes = {each.node for each in findings}
+    records, identity, findings = analysis.evidence.records, analysis.evidence.identity, analysis.report.findings
+    short_nodes = {node_name(shortage.node_id) for shortage in analysis.shortages.values()}
+    nodes = {finding.node for finding in findings}
     pods = _pods(analysis, short_nodes)
     shown = {id(snapshot) for pod in pods for snapshot in pod.snapshots}
     names = {pod.name for pod in pods}
     workloads = {(pod.namespace, pod.workload) for pod in pods}
     images = {
         image
-        for each in findings
-        if isinstance(each.facts, DeletionFacts)
-        for image in (each.image, *(each.facts.names or ()))
+        for finding in findings
+        if isinstance(finding.facts, DeletionFacts)
+        for image in (finding.image, *(finding.facts.names or ()))
     }
 
     def is_needed(row: Message) -> bool:
@@ -61,15 +63,15 @@ def needed_frames(analysis: Analysis) -> Frames:
         return pod is None or pod in pods
 
     def is_charted(row: Series) -> bool:
-        if row.host in short_nodes:
+        if row.node in short_nodes:
             return True
-        return row.pod in names if row.pod else bool(findings) and (row.host in nodes or not row.host)
+        return row.pod in names if row.pod else bool(findings) and (row.node in nodes or not row.node)
 
     return replace(
-        frames,
-        messages=list(filter(is_needed, frames.messages)),
-        pods=[snapshot for snapshot in frames.pods if id(snapshot) in shown],
-        usage=[row for row in frames.usage if not row.pod or row.pod in names or row.host in short_nodes],
-        revisions=[row for row in frames.revisions if (row.namespace, row.workload) in workloads],
-        series=list(filter(is_charted, frames.series)),
+        records,
+        messages=list(filter(is_needed, records.messages)),
+        pods=[snapshot for snapshot in records.pods if id(snapshot) in shown],
+        usage=[row for row in records.usage if not row.pod or row.pod in names or row.node in short_nodes],
+        revisions=[row for row in records.revisions if (row.namespace, row.workload) in workloads],
+        series=list(filter(is_charted, records.series)),
     )

@@ -1,4 +1,4 @@
-"""Write the frames, the findings and their root causes as Parquet. docs/export.md has the schema."""
+"""Write the records, the findings and their problems as Parquet. docs/export.md has the schema."""
 
 import io
 import os
@@ -13,7 +13,7 @@ from msgspec.structs import asdict, replace
 from forensics.analysis import Analysis
 from forensics.evidence.clocks import Hints
 from parsers.exports import own
-from parsers.frames import dataframes
+from parsers.records import dataframes
 from reports.document import Finding
 from reports.problems import Problem
 
@@ -32,13 +32,13 @@ def _with_times(table: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
 
 def _findings(findings: Sequence[Finding]) -> pl.DataFrame:
     # Facts differ by kind, so they stay JSON.
-    rows = [asdict(each) | {"kind": each.kind, "facts": _json(each.facts)} for each in findings]
+    rows = [asdict(finding) | {"kind": finding.kind, "facts": _json(finding.facts)} for finding in findings]
     columns = pl.Schema({"id": pl.String(), "kind": pl.String(), **dataframes.schema(Finding), "facts": pl.String()})
     return _with_times(dataframes.to_polars(rows, columns), _FINDING_TIMES)
 
 
 def _root_causes(problems: Sequence[Problem]) -> pl.DataFrame:
-    rows = [asdict(each) | {name: _json(getattr(each, name)) for name in _PROBLEM_JSON} for each in problems]
+    rows = [asdict(problem) | {name: _json(getattr(problem, name)) for name in _PROBLEM_JSON} for problem in problems]
     columns = {name: dtype for name, dtype in dataframes.schema(Problem).items() if name not in _NOT_EXPORTED}
     as_json = dict.fromkeys(_PROBLEM_JSON, pl.String())
     return _with_times(dataframes.to_polars(rows, pl.Schema(columns | as_json)), ("first", "last"))
@@ -46,8 +46,8 @@ def _root_causes(problems: Sequence[Problem]) -> pl.DataFrame:
 
 def export(analysis: Analysis, hints: Hints, folder: str) -> list[str]:
     """Write one file for each frame. The folder appears only once all are complete."""
-    frames = analysis.evidence.frames
-    tables = dataframes.data_frames(replace(frames, context=frames.context + hints.as_context(frames)))
+    records = analysis.evidence.records
+    tables = dataframes.data_frames(replace(records, context=records.context + hints.as_context(records)))
     del tables["saved_reports"]
     tables["findings"] = _findings(analysis.report.findings)
     tables["root_causes"] = _root_causes(analysis.report.problems)

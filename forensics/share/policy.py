@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_ori
 from msgspec import NODEFAULT, Struct
 from msgspec.structs import FieldInfo, fields
 
-from parsers.frames.common import Origin
-from parsers.frames.tables import Source
-from parsers.frames.texts import Holds
+from parsers.records.common import Origin
+from parsers.records.sources import Source
+from parsers.records.texts import Holds
 
 
 class Policy(Enum):
@@ -23,15 +23,15 @@ class Policy(Enum):
     DROP = auto()
 
 
-# The frames that a ticket holds row by row. Each row has an origin.
-ROW_FRAMES = ("messages", "pods", "nodes", "settings", "usage", "revisions", "series")
-FRAMES = dict.fromkeys(ROW_FRAMES, Policy.RECORDS) | {
+# The tables that a ticket holds row by row. Each row has an origin.
+ROW_TABLES = ("messages", "pods", "nodes", "settings", "usage", "revisions", "series")
+TABLES = dict.fromkeys(ROW_TABLES, Policy.RECORDS) | {
     "sources": Policy.RECORDS,
     "context": Policy.REBUILT,
     "problems": Policy.REBUILT,
     "samples": Policy.REBUILT,
     "saved_reports": Policy.DROP,
-    "shelves": Policy.DROP,
+    "deferred_logs": Policy.DROP,
 }
 _OF_SOURCE = {"source": Policy.PATH, "formats": Policy.KEEP}  # Readers name the formats.
 
@@ -45,10 +45,10 @@ class FieldPolicy(NamedTuple):
 def _policy(hint: Any) -> Policy | Holds | None:
     origin, arguments = get_origin(hint), get_args(hint)
     if origin in (Union, UnionType):
-        found = {_policy(each) for each in arguments if each is not NoneType}
+        found = {_policy(argument) for argument in arguments if argument is not NoneType}
         return found.pop() if len(found) == 1 else None
     if origin is Annotated:
-        return next((each for each in arguments if isinstance(each, Holds)), None)
+        return next((holds for holds in arguments if isinstance(holds, Holds)), None)
     if origin is tuple:
         return Policy.RECORDS if arguments[1:] == (...,) and _policy(arguments[0]) is Policy.RECORD else None
     if origin is Literal or hint in (int, float, bool) or (isinstance(hint, type) and issubclass(hint, Enum)):
@@ -69,6 +69,6 @@ def policies(record: type[Struct]) -> tuple[FieldPolicy, ...]:
     hints = get_type_hints(record, include_extras=True)
     named = _OF_SOURCE if issubclass(record, Source) else {}
     return tuple(
-        FieldPolicy(each.name, named.get(each.name) or _policy(hints[each.name]), _blank(each))
-        for each in fields(record)
+        FieldPolicy(field.name, named.get(field.name) or _policy(hints[field.name]), _blank(field))
+        for field in fields(record)
     )

@@ -7,8 +7,8 @@ from hashlib import blake2b
 
 import msgspec
 
-from parsers.frames.node_logs import Controller
 from parsers.patterns import regex
+from parsers.records.node_logs import Controller
 from parsers.values.workloads import owner_by_name, top_owner
 
 MAP_VERSION = 2  # Version 1 has no `ids`.
@@ -35,7 +35,7 @@ _PUBLIC = {
         )
     },
     "priority-class": {"system-node-critical", "system-cluster-critical"},
-    "user": {*(each.value for each in Controller), "systemd-oomd", "earlyoom", "Talos"},
+    "user": {*(controller.value for controller in Controller), "systemd-oomd", "earlyoom", "Talos"},
 }  # fmt: skip
 _COMMAND_CHARS = 15  # The kernel cuts a process's name here, and others do not.
 _GENERATED_ALPHABET = "bcdfghjklmnpqrstvwxz"
@@ -49,7 +49,7 @@ _CGROUP_PART = regex(rf"(pod)?({UID}|[0-9a-f]{{32,64}})(?![0-9a-z])|[^/.:…-]+"
 _IMAGE = regex(r"(?P<repository>.*?)(?::(?P<tag>[^:/@]+))?(?:@(?P<digest>.*))?", re.DOTALL)
 
 
-class _Versioned(msgspec.Struct):
+class _MapVersion(msgspec.Struct):
     kube_inquest_map: int
 
 
@@ -116,7 +116,7 @@ class Pseudonyms:
 
     def keep_alike(self, processes: set[str], containers: Iterable[str]) -> None:
         """Keep showing that these processes bear a container's or an image's name, which can tie a kill to it."""
-        self._namesakes = dict.fromkeys(each[:_COMMAND_CHARS] for each in processes)
+        self._namesakes = dict.fromkeys(process[:_COMMAND_CHARS] for process in processes)
         for container in sorted(containers, reverse=True):
             if container[:_COMMAND_CHARS] in self._namesakes:
                 self._namesakes[container[:_COMMAND_CHARS]] = container
@@ -176,7 +176,7 @@ class Pseudonyms:
         if len(digits) > len(self.map.ids.get(stand_in, key)):
             self.map.ids[stand_in] = digits
         remaining = iter(stand_in * 2)
-        return "".join(each if each in "-_" else next(remaining) for each in real) if is_hex else stand_in[:32]
+        return "".join(char if char in "-_" else next(remaining) for char in real) if is_hex else stand_in[:32]
 
     def image(self, real: str | None) -> str | None:
         if not real or self._keeps("image", real):
@@ -211,7 +211,7 @@ class Pseudonyms:
 
 
 def load_map(data: bytes) -> PseudonymMap:
-    version = msgspec.json.decode(data, type=_Versioned).kube_inquest_map
+    version = msgspec.json.decode(data, type=_MapVersion).kube_inquest_map
     if version > MAP_VERSION:
         raise ValueError(f"it is in format version {version}; upgrade kube-inquest to open it")
     return msgspec.json.decode(data, type=PseudonymMap)

@@ -9,12 +9,12 @@ from msgspec.structs import astuple
 from forensics.share.policy import Policy, policies
 from forensics.share.pseudonyms import Pseudonyms
 from forensics.share.vocabulary import is_known
-from parsers.frames.common import Channel, Message
-from parsers.frames.objects import Node, Pod, Setting, Usage
-from parsers.frames.revisions import Revision
-from parsers.frames.samples import Series
-from parsers.frames.texts import Holds
 from parsers.patterns import regex
+from parsers.records.common import Channel, Message
+from parsers.records.objects import Node, Pod, Setting, Usage
+from parsers.records.revisions import Revision
+from parsers.records.samples import Series
+from parsers.records.texts import Holds
 from parsers.values.quantities import quantity
 from parsers.wordings.wording import UID
 
@@ -96,7 +96,7 @@ class Quoter:
     def _words(self, text: str, row: Message) -> str:
         parts = _TOKEN.split(text)
         parts[1::2] = words = [
-            self._word(each) or (each if _is_its_figure(row, each) else DROPPED) for each in parts[1::2]
+            self._word(part) or (part if _is_its_figure(row, part) else DROPPED) for part in parts[1::2]
         ]
         self._names.dropped["words"] += words.count(DROPPED)
         return "".join(parts)
@@ -117,7 +117,7 @@ class Quoter:
             case Pod():
                 return f"Pod {after.pod or '(unnamed)'}", ""
             case Node():
-                return f"Node {after.host or '(unnamed)'}", ""
+                return f"Node {after.node or '(unnamed)'}", ""
             case Setting():
                 return f"{after.key}: {after.value}", ""
             case Usage():
@@ -126,6 +126,6 @@ class Quoter:
             case Revision():
                 return after.name if after.number is None else f"{after.name}, revision {after.number}", ""
             case Series():
-                about = " ".join(filter(None, (after.host, after.pod, after.container, after.unit, after.legend)))
+                about = " ".join(filter(None, (after.node, after.pod, after.container, after.unit, after.legend)))
                 return f"{after.metric} {about}".rstrip(), ""
         raise AssertionError(after)

@@ -28,7 +28,7 @@ class _Prefixes:
 
     def get(self, prefix: str) -> str | None:
         at = bisect_left(self._ordered, prefix)
-        found = {self._reals[each] for each in self._ordered[at : at + 2] if each.startswith(prefix)}
+        found = {self._reals[stand_in] for stand_in in self._ordered[at : at + 2] if stand_in.startswith(prefix)}
         return found.pop() if len(found) == 1 else None
 
 
@@ -40,7 +40,7 @@ class Revealer:
         digits = by_kind.pop("id", {})
         self._digits = _Prefixes({stand_in: saved.ids.get(stand_in, real) for stand_in, real in digits.items()})
         findings = {stand_in: real for stand_in, real in saved.ids.items() if stand_in not in digits}
-        self._findings, self._finding_kinds = _Prefixes(findings), {each.partition("-")[0] for each in findings}
+        self._findings, self._finding_kinds = _Prefixes(findings), {finding.partition("-")[0] for finding in findings}
         self._names = {stand_in: printable(real) for known in by_kind.values() for stand_in, real in known.items()}
         self.replaced = 0
         self.unknown: dict[str, None] = {}
@@ -52,7 +52,7 @@ class Revealer:
         if not re.fullmatch("[0-9a-f]+", real):
             return printable(real)
         digits = iter(real)
-        return "".join(each if each in "-_" else next(digits, "") for each in written).rstrip("-_")
+        return "".join(char if char in "-_" else next(digits, "") for char in written).rstrip("-_")
 
     def _name(self, name: str, rest: str) -> str | None:
         if name + rest in self._names:
@@ -63,7 +63,10 @@ class Revealer:
         return self._names[name] + rest
 
     def _image(self, name: str, last: str) -> str | None:
-        """A stand-in may end in the last part of its repository, which the real name has already."""
+        """Return the real name of an image.
+
+        A stand-in may end in the last part of its repository, which the real name has already.
+        """
         if not (real := self._name(name, "")):
             return None
         last = self.reveal(last)

@@ -4,31 +4,30 @@ import re
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from posixpath import basename
-from typing import Any, TypeVar
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from forensics.evidence.index import Evidence
 from forensics.evidence.nodes import folder_of
-from forensics.share.policy import ROW_FRAMES, Policy, policies
+from forensics.share.policy import ROW_TABLES, Policy, policies
 from forensics.share.pseudonyms import Pseudonyms
 from forensics.share.quotes import NUMBER, Quoter
 from forensics.share.vocabulary import is_known, public_version
 from forensics.verdicts.eviction_requests import controller_of
-from parsers.frames.common import Kind, Origin
-from parsers.frames.kernel import SystemOom
-from parsers.frames.node_logs import Controller
-from parsers.frames.samples import Samples, joined
-from parsers.frames.tables import Context, Frames, Problem
-from parsers.frames.texts import Holds
+from parsers.records.common import Kind, Origin
+from parsers.records.kernel import SystemOom
+from parsers.records.node_logs import Controller
+from parsers.records.samples import Samples, joined
+from parsers.records.sources import Context, FileError, Records
+from parsers.records.texts import Holds
 from parsers.wordings.wording import UID
 
-_Row = TypeVar("_Row", bound=Struct)
 _Plan = tuple[dict[str, object], list[tuple[str, Callable[[Any], object]]]]
 
 _WORKLOAD_KINDS = ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "ControllerRevision", "Job", "CronJob")
-_TOLD = ("host", "zone", "collected", "booted", "given_year", "given_zone")
+_BUNDLE_FACTS = ("host", "zone", "collected", "booted", "given_year", "given_zone")
 _EXCERPT_HEADER = "# kube-inquest excerpt. `analyze` reads these lines from frames.json."
 
 
@@ -40,11 +39,11 @@ class Scrubber:
         self._folders: dict[str, str] = {}
         self._sources: dict[str, str] = {}
         self._nodes = {node.name for node in evidence.nodes}
-        announced = {line.process for line in evidence.records(SystemOom, Kind.SYSTEM_OOM) if line.process}
-        containers = {each.name for pod in evidence.frames.pods for each in pod.containers}
-        containers |= {line.container for line in evidence.frames.messages}
+        announced = {line.process for line in evidence.messages_as(SystemOom, Kind.SYSTEM_OOM) if line.process}
+        containers = {container.name for pod in evidence.records.pods for container in pod.containers}
+        containers |= {line.container for line in evidence.records.messages}
         pseudonyms.keep_alike(announced, filter(None, containers))
-        drop_ins = {row.origin.source for row in evidence.frames.settings if row.via == "drop-in"}
+        drop_ins = {row.origin.source for row in evidence.records.settings if row.via == "drop-in"}
         in_order = sorted(set(map(basename, drop_ins)))
         self._drop_ins = {source: in_order.index(basename(source)) + 1 for source in drop_ins}
 
@@ -61,7 +60,7 @@ class Scrubber:
         return real if is_known(real) else self.names.numbered("term", real)
 
     def _node(self, host: str) -> str | None:
-        stand_in = self.names.name("node", self.evidence.machines.canonical(host))
+        stand_in = self.names.name("node", self.evidence.node_ids.canonical(host))
         self.names.words.update({host: stand_in} if stand_in else {})
         return stand_in
 
@@ -80,7 +79,10 @@ class Scrubber:
         return f"{kind if kind in _WORKLOAD_KINDS else 'Workload'}/{self.names.workload(kind, name)}"
 
     def _legend(self, real: str) -> str:
-        """Series are scrubbed last, so the names that the analysis looks for in a legend have been met."""
+        """Return a series' legend with its names replaced.
+
+        Series are scrubbed last, so the names that the analysis looks for in a legend have been met.
+        """
         words = re.findall(r"[\w.-]*\w", real)
         return " ".join(self.names.words.get(word) or self.names.numbered("term", word) for word in words)
 
@@ -98,7 +100,7 @@ class Scrubber:
             case Holds.NODE:
                 return self._node(real)
             case Holds.ADDRESS:
-                is_node = self.evidence.machines.canonical(real) in self._nodes
+                is_node = self.evidence.node_ids.canonical(real) in self._nodes
                 return self._node(real) if is_node else names.numbered("address", real)
             case Holds.WORKLOAD:
                 return self._workload(real)
@@ -109,7 +111,7 @@ class Scrubber:
             case Holds.CGROUP:
                 return names.cgroup(real)
             case Holds.ID:
-                return " ".join(names.id(each) or "" for each in real.split())
+                return " ".join(names.id(word) or "" for word in real.split())
             case Holds.LEGEND:
                 return self._legend(real)
             case Holds.VERSION:
@@ -132,20 +134,20 @@ class Scrubber:
 
     def _plan_of(self, record: type[Struct]) -> _Plan:
         """Return the fields that are dropped, and how to scrub each that does not stay as it is."""
-        fields = [each for each in policies(record) if each.policy not in (Policy.KEEP, Policy.QUOTE, Holds.OWN)]
+        fields = [policy for policy in policies(record) if policy.policy not in (Policy.KEEP, Policy.QUOTE, Holds.OWN)]
         dropped = {name: blank for name, policy, blank in fields if policy is None}
         return dropped, [(name, self._scrubbing(policy)) for name, policy, _ in fields if policy]
 
-    def row(self, real: _Row) -> _Row:
-        """Return a record of the same type. Its origin is still the real one, until `frames` quotes it again."""
+    def row[Row: Struct](self, real: Row) -> Row:
+        """Return a record of the same type. Its origin is still the real one, until `records` quotes it again."""
         dropped, steps = self._plan(type(real))
         safe = {name: scrub(value) for name, scrub in steps if (value := getattr(real, name)) is not None}
         return replace(real, **safe, **dropped)
 
     def _context(self, source: str) -> Iterator[Context]:
         folder = folder_of(self.source(source))
-        for key in _TOLD:
-            if (value := self.evidence.machines.told(source, key)) and re.fullmatch(r"[\w :./+-]+", value):
+        for key in _BUNDLE_FACTS:
+            if (value := self.evidence.node_ids.bundle_fact(source, key)) and re.fullmatch(r"[\w :./+-]+", value):
                 yield Context(folder, key, (self._node(value) if key == "host" else value) or "", folder)
 
     def _place(self, origin: Origin, text: str, prefix: str) -> Origin:
@@ -154,30 +156,30 @@ class Scrubber:
         lines.append(f"{prefix}{text}")
         return Origin(source, len(lines), None, text)
 
-    def frames(self, real: Frames) -> Frames:
-        safe = Frames()
-        for name in ROW_FRAMES:
+    def records(self, real: Records) -> Records:
+        safe = Records()
+        for name in ROW_TABLES:
             setattr(safe, name, list(map(self.row, getattr(real, name))))
         # Lines are quoted last, once every name is known.
         quoter = Quoter(self.names)
-        for name in ROW_FRAMES:
+        for name in ROW_TABLES:
             for before, after in zip(getattr(real, name), getattr(safe, name), strict=True):
                 after.origin = self._place(before.origin, *quoter.line(before, after))
         if real.series:
             safe.samples = _samples_of(real)
-        for source in (each for each in real.sources if each.formats):
+        for source in (source for source in real.sources if source.formats):
             safe.sources.append(self.row(source))
             safe.context += self._context(source.source)
         if real.problems:
             what = f"comes from evidence with {len(real.problems):,} file(s) skipped or partly read"
-            safe.problems.append(Problem("frames.json", what))
+            safe.problems.append(FileError("frames.json", what))
         return safe
 
 
-def _samples_of(real: Frames) -> list[Samples]:
+def _samples_of(real: Records) -> list[Samples]:
     """Return the samples of the series that are kept. They are numbers alone."""
     import polars as pl
 
-    table = joined(each.table for each in real.samples)
-    kept = table.filter(pl.col("key").is_in([each.key for each in real.series]))
+    table = joined(samples.table for samples in real.samples)
+    kept = table.filter(pl.col("key").is_in([series.key for series in real.series]))
     return [Samples(kept.select("key", "time_ms", "value"))]

@@ -13,17 +13,17 @@ import msgspec
 from forensics.analysis import Analysis, analyse
 from forensics.evidence.clocks import Hints
 from forensics.share.comparison import Difference, compare
-from forensics.share.needed import needed_frames
-from forensics.share.policy import ROW_FRAMES
+from forensics.share.needed import needed_records
+from forensics.share.policy import ROW_TABLES
 from forensics.share.pseudonyms import PseudonymMap, Pseudonyms
 from forensics.share.scrub import Scrubber
 from parsers.exports.copies import leave_out_copies
-from parsers.exports.own import FORMAT_VERSION, VERSION_KEY, encode_frames, rename_sources
+from parsers.exports.own import FORMAT_VERSION, VERSION_KEY, encode_records, rename_sources
 from parsers.files.listing import Input
-from parsers.frames.samples import joined
-from parsers.frames.tables import Frames
-from parsers.frames.texts import Holds
 from parsers.read import read_source
+from parsers.records.samples import joined
+from parsers.records.sources import Records
+from parsers.records.texts import Holds
 from reports.document import Report, to_json
 
 FOLDER = "evidence/"
@@ -54,18 +54,18 @@ def _zipped(members: dict[str, bytes]) -> bytes:
     return data.getvalue()
 
 
-def _reads_back(data: bytes, analysed: Frames) -> bool:
-    """Return whether `analyze` finds in the zip just the frames that were analysed, so that its answer is theirs."""
+def _reads_back(data: bytes, analysed: Records) -> bool:
+    """Return whether `analyze` finds in the zip just the records that were analysed, so that its answer is theirs."""
     with tempfile.TemporaryDirectory() as folder:
         with open(path := os.path.join(folder, "ticket.zip"), "wb") as file:
             file.write(data)
         read = read_source(packed := Input(path, len(data)))
     leave_out_copies(read)
     rename_sources(read, lambda source: source.removeprefix(f"{packed.cited}!"))
-    read.sources = [each for each in read.sources if each.formats]
-    if any(getattr(read, name) != getattr(analysed, name) for name in (*ROW_FRAMES, "context", "sources")):
+    read.sources = [source for source in read.sources if source.formats]
+    if any(getattr(read, name) != getattr(analysed, name) for name in (*ROW_TABLES, "context", "sources")):
         return False
-    return not analysed.samples or joined(each.table for each in read.samples).equals(analysed.samples[0].table)
+    return not analysed.samples or joined(samples.table for samples in read.samples).equals(analysed.samples[0].table)
 
 
 def _manifest(names: Pseudonyms) -> bytes:
@@ -79,13 +79,13 @@ def _manifest(names: Pseudonyms) -> bytes:
     return to_json(manifest)
 
 
-def _packed(analysis: Analysis, chosen: Frames, hints: Hints, names: Pseudonyms, render: Render) -> Ticket:
+def _packed(analysis: Analysis, chosen: Records, hints: Hints, names: Pseudonyms, render: Render) -> Ticket:
     scrubber = Scrubber(analysis.evidence, names)
-    frames = scrubber.frames(chosen)
-    frames.context += hints.as_context(frames)
-    stored = msgspec.json.encode({VERSION_KEY: FORMAT_VERSION, "frames": msgspec.Raw(encode_frames(frames))})
-    rename_sources(frames, lambda source: FOLDER + source)
-    report = analyse(frames, Hints()).report
+    records = scrubber.records(chosen)
+    records.context += hints.as_context(records)
+    stored = msgspec.json.encode({VERSION_KEY: FORMAT_VERSION, "frames": msgspec.Raw(encode_records(records))})
+    rename_sources(records, lambda source: FOLDER + source)
+    report = analyse(records, Hints()).report
 
     def rename(holds: Holds, real: str) -> str | None:
         # Most controllers are named by the product, and not by the evidence.
@@ -95,25 +95,28 @@ def _packed(analysis: Analysis, chosen: Frames, hints: Hints, names: Pseudonyms,
     if differences:
         raise ChangedAnswerError(differences)
     names.map.ids |= real_ids
-    names.dropped["observations that no finding uses"] = len(analysis.evidence.frames.messages) - len(chosen.messages)
+    names.dropped["observations that no finding uses"] = len(analysis.evidence.records.messages) - len(chosen.messages)
     excerpts = {FOLDER + name: "\n".join([*lines, ""]).encode() for name, lines in scrubber.excerpts.items()}
     data = _zipped(render(report) | {"manifest.json": _manifest(names), f"{FOLDER}frames.json": stored} | excerpts)
-    if not _reads_back(data, frames):
+    if not _reads_back(data, records):
         raise ChangedAnswerError([Difference("the zip", ("frames",))])
     return Ticket(data, names.map)
 
 
-def _attempts(analysis: Analysis, has_old_names: bool) -> Iterator[tuple[Frames, bool]]:
+def _attempts(analysis: Analysis, has_old_names: bool) -> Iterator[tuple[Records, bool]]:
     """Yield what to send, the least first, and whether an old map's names of replicas may be given up."""
-    needed = needed_frames(analysis)
+    needed = needed_records(analysis)
     yield needed, False
     if has_old_names:
         yield needed, True
-    yield analysis.evidence.frames, True  # A bystander's line can be all that ties a clock or a node.
+    yield analysis.evidence.records, True  # A bystander's line can be all that ties a clock or a node.
 
 
 def pack(analysis: Analysis, hints: Hints, names: Pseudonyms, render: Render) -> Ticket:
-    """`render` gives the members that people read. Raise ChangedAnswerError where no ticket keeps the answer."""
+    """Return the ticket's zip.
+
+    `render` gives the members that people read. Raise ChangedAnswerError where no ticket keeps the answer.
+    """
     failure = ChangedAnswerError([])
     for chosen, reshapes in _attempts(analysis, "pod" in names.names):
         try:

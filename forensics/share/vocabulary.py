@@ -3,10 +3,10 @@
 import re
 from functools import cache, lru_cache
 
-from parsers.frames.node_logs import Controller, Reason
-from parsers.frames.samples import Metric
 from parsers.kubectl.tree import CONTAINER_REASONS
 from parsers.logs import scan
+from parsers.records.node_logs import Controller, Reason
+from parsers.records.samples import Metric
 from parsers.wordings import events, kernel, kubelet_config
 
 _OTHER_WORDS = """

@@ -13,8 +13,8 @@ from forensics.evidence.nodes import NodeId
 from forensics.evidence.pods import PodRecord
 from forensics.evidence.snapshots import agreed
 from forensics.occurrences.evictions import Eviction
-from parsers.frames.common import Channel, Kind, Message, Origin
-from parsers.frames.node_logs import Controller, Disruption, Reason
+from parsers.records.common import Channel, Kind, Message, Origin
+from parsers.records.node_logs import Controller, Disruption, Reason
 
 _LONGEST_DRAIN_S = 3600  # From the announcement that a node will go to the eviction of a pod on it.
 _ANNOUNCED_LATE_S = 5
@@ -64,8 +64,8 @@ class Signs:
         for line in evidence.of(Kind.DISRUPTION_ANNOUNCED, Kind.EVICTION_REFUSED, Kind.NODE_NOT_READY, Kind.NODE_READY):
             if line.pod:
                 self._about[evidence.identity.pod_of(line)].append(line)
-            elif line.host:
-                self._about[evidence.machines.of(line)].append(line)
+            elif line.node:
+                self._about[evidence.node_ids.of(line)].append(line)
         self._by_name: dict[str | None, list[Message]] = defaultdict(list)
         for line in evidence.of(Kind.EVICTION_REFUSED):
             self._by_name[line.pod].append(line)
@@ -75,7 +75,7 @@ class Signs:
         evidence = self._evidence
         return [
             line
-            for line in (*self._about.get(eviction.pod, ()), *self._about.get(eviction.machine, ()))
+            for line in (*self._about.get(eviction.pod, ()), *self._about.get(eviction.node_id, ()))
             if line.kind is kind
             and not is_after(evidence.first_seen(line) or evidence.when(line), eviction.moment, _ANNOUNCED_LATE_S)
         ]
@@ -92,8 +92,11 @@ class Signs:
         return next((line for line in self._announcements(eviction) if line.reason == Reason.SPOT), None)
 
     def request(self, eviction: Eviction, said: list[Disruption]) -> Request:
-        """The eviction's own lines outrank an announcement, and announcements that disagree say nothing."""
-        callers = sorted(filter(None, map(_caller, said)), key=lambda each: each not in set(Controller))
+        """Return who asked for an eviction, and why.
+
+        The eviction's own lines outrank an announcement, and announcements that disagree say nothing.
+        """
+        callers = sorted(filter(None, map(_caller, said)), key=lambda name: name not in set(Controller))
         announced = self._announcements(eviction)
         caller = callers[0] if callers else agreed(line.actor for line in announced)[0]
         announced = [line for line in announced if line.actor == caller or not line.actor]
@@ -112,17 +115,19 @@ class Signs:
             and len({line.namespace, eviction.pod.namespace} - {None}) < 2
         ]
         cited = [*said[:1], *(line for line in announced if line.reason in (None, reason)), *refusals[:1]]
-        return Request(caller, reason, bool(refusals) or reason == Reason.PAST_BUDGET, [each.origin for each in cited])
+        return Request(
+            caller, reason, bool(refusals) or reason == Reason.PAST_BUDGET, [disruption.origin for disruption in cited]
+        )
 
     @cached_property
     def no_execute_keys(self) -> tuple[str, ...]:
-        taints = (taint for node in self._evidence.frames.nodes for taint in node.taints)
+        taints = (taint for node in self._evidence.records.nodes for taint in node.taints)
         return tuple(sorted({taint.key for taint in taints if taint.effect == "NoExecute"}))
 
     def taint(self, eviction: Eviction) -> Tainted:
         """Return the node's one NoExecute taint that is old enough, and whether the node was shown not to be ready."""
         evidence, moment = self._evidence, eviction.moment
-        rows = evidence.node_rows.get(eviction.machine, []) if eviction.machine else []
+        rows = evidence.node_rows.get(eviction.node_id, []) if eviction.node_id else []
         taints = {
             taint.key: row.origin
             for row in rows
@@ -136,7 +141,7 @@ class Signs:
             line
             for line in self._before(eviction, Kind.NODE_NOT_READY)
             if not is_after(moment, evidence.when(line), _LONGEST_DRAIN_S)
-            and not any((seconds_between(evidence.when(line), each) or 0) > 0 for each in recoveries)
+            and not any((seconds_between(evidence.when(line), recovery) or 0) > 0 for recovery in recoveries)
         ]
         key = next(iter(taints)) if len(taints) == 1 else None
         origins = [*([taints[key]] if key else []), *(line.origin for line in outages[:1])]

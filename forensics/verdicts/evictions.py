@@ -14,11 +14,11 @@ from forensics.occurrences.evictions import Cycle, Eviction, is_bare_condition, 
 from forensics.occurrences.survivors import had_run
 from forensics.verdicts.eviction_requests import Signs
 from forensics.verdicts.verdict import Verdict
-from parsers.frames.common import Channel, Kind, Message
-from parsers.frames.node_logs import (
+from parsers.records.common import Channel, Kind, Message
+from parsers.records.node_logs import (
     Disruption,
+    LowOnResource,
     Reason,
-    Shortage,
     StorageOverrun,
     Use,
 )
@@ -58,7 +58,7 @@ _RANKED_BY: dict[Decided, Literal["request", "priority", "usage"]] = {
 }
 
 
-class Place(Struct, frozen=True):
+class Ranking(Struct, frozen=True):
     """A pod's place in the kubelet's ranking."""
 
     ranked: int
@@ -79,7 +79,7 @@ class EvictionVerdict(Verdict, kw_only=True):
     had_run: bool = False  # A refused pod, which the kubelet admits anew when it restarts.
     may_be_a_storage_limit: bool = True
     threshold_as_set: str | None = None
-    place: Place | None = None
+    place: Ranking | None = None
     caller: str | None = None  # Of the Eviction API: a `Controller`, or else the user in an audit record.
     stated_reason: str | None = None  # A `Reason`, or a controller's own word.
     taint_key: str | None = None
@@ -90,21 +90,24 @@ class EvictionVerdict(Verdict, kw_only=True):
 
 
 def _capacity(evidence: Evidence, verdict: EvictionVerdict, signal: str) -> int | None:
-    """Where the image filesystem's size is unknown, a share of the node's that fits exactly shows that it is one."""
-    own = evidence.capacity(verdict.machine, signal, verdict.at)
+    """Return the size of the resource that a signal watches.
+
+    Where the image filesystem's size is unknown, a share of the node's that fits exactly shows that it is one.
+    """
+    own = evidence.capacity(verdict.node_id, signal, verdict.at)
     if own is None and signal == "imagefs.available":
-        return evidence.capacity(verdict.machine, "nodefs.available", verdict.at)
+        return evidence.capacity(verdict.node_id, "nodefs.available", verdict.at)
     return own
 
 
 def _add_shortage(evidence: Evidence, lines: list[Message], verdict: EvictionVerdict) -> None:
     facts, cycle = verdict.facts, verdict.eviction.cycle
     facts.signal = _SIGNALS.get(next(filter(None, map(resource_of, lines)), cycle and cycle.resource) or "")
-    said = [line for line in lines if isinstance(line, Shortage)]
+    said = [line for line in lines if isinstance(line, LowOnResource)]
     if used := next((line for line in said if line.usage_bytes is not None), None):
         facts.usage_bytes, facts.request_bytes, verdict.uses = used.usage_bytes, used.request_bytes, used.uses or ()
         named = {use.container for use in verdict.uses}
-        running = {each.name for each in evidence.spec_at(verdict.pod, verdict.at).running}
+        running = {container.name for container in evidence.spec_at(verdict.pod, verdict.at).running}
         verdict.figures_are_the_pods = None in named or (bool(running) and running <= named)
         verdict.unnamed_containers = () if None in named else tuple(sorted(filter(None, running - named)))
     with_figures = [line for line in said if line.available is not None or line.threshold is not None]
@@ -114,7 +117,7 @@ def _add_shortage(evidence: Evidence, lines: list[Message], verdict: EvictionVer
         facts.threshold_bytes, facts.available_bytes = measured.threshold, measured.available
     else:
         facts.threshold_count, facts.available_count = measured.threshold, measured.available
-    settings = evidence.settings_at(verdict.machine, verdict.at)
+    settings = evidence.settings_at(verdict.node_id, verdict.at)
     if any(pressure_cause(key.partition(".")[2]) is verdict.cause for key in settings.unknown):
         return
     keys = [
@@ -135,15 +138,18 @@ def _add_shortage(evidence: Evidence, lines: list[Message], verdict: EvictionVer
 
 
 def _is_all_it_used(evidence: Evidence, verdict: EvictionVerdict) -> bool:
-    """The ranking counts a pod's volumes on disk, which the message leaves out."""
-    has_volumes = any(not each.in_memory for each in evidence.spec_at(verdict.pod, verdict.at).shown.empty_dirs)
+    """Return whether the message's figure is the pod's whole use.
+
+    The ranking counts a pod's volumes on disk, which the message leaves out.
+    """
+    has_volumes = any(not volume.in_memory for volume in evidence.spec_at(verdict.pod, verdict.at).shown.empty_dirs)
     return verdict.figures_are_the_pods and not (verdict.cause is Cause.DISK_PRESSURE and has_volumes)
 
 
 def _ranking(evidence: Evidence, cycle: Cycle, rank: int, verdict: EvictionVerdict) -> list[RankedPod]:
     line, facts, rows = cycle.line(Kind.PODS_RANKED) or cycle.lines[0], verdict.facts, []
     for at, name in enumerate(cycle.ranking, 1):
-        pod = verdict.pod if at == rank else evidence.identity.lease(name, line)
+        pod = verdict.pod if at == rank else evidence.identity.pod_named(name, line)
         spec = evidence.spec_at(pod, verdict.at)
         is_exempt = name.pod in cycle.exempt or spec.is_critical
         request = spec.request("memory" if verdict.cause is Cause.MEMORY_PRESSURE else "storage")
@@ -169,7 +175,7 @@ def _ranking(evidence: Evidence, cycle: Cycle, rank: int, verdict: EvictionVerdi
     return rows
 
 
-def _place(rows: list[RankedPod], rank: int) -> Place:
+def _place(rows: list[RankedPod], rank: int) -> Ranking:
     own, before = rows[rank - 1], rows[: rank - 1]
     rival = next((row for row in rows[rank:] if not row.exempt), None)
     if not rival:
@@ -180,7 +186,7 @@ def _place(rows: list[RankedPod], rank: int) -> Place:
         decided = Decided.BY_PRIORITY
     else:
         decided = Decided.UNKNOWN
-    return Place(len(rows), decided, rival, [row.pod for row in before] if all(row.exempt for row in before) else [])
+    return Ranking(len(rows), decided, rival, [row.pod for row in before] if all(row.exempt for row in before) else [])
 
 
 def _add_ranking(evidence: Evidence, verdict: EvictionVerdict) -> None:
@@ -219,8 +225,8 @@ def _add_actor(evidence: Evidence, lines: list[Message], verdict: EvictionVerdic
 
 def _may_have_storage_limit(spec: PodSpec) -> bool:
     limits = [
-        *(each.storage_limit_bytes for each in spec.containers),
-        *(each.limit_bytes for each in spec.shown.empty_dirs),
+        *(container.storage_limit_bytes for container in spec.containers),
+        *(volume.limit_bytes for volume in spec.shown.empty_dirs),
     ]
     return any(limits) or not (spec.has_whole_spec and spec.shown.pod_uid)  # `describe` is often cut before volumes.
 
@@ -232,7 +238,7 @@ def _doubt(evidence: Evidence, lines: list[Message], verdict: EvictionVerdict) -
         logged
         and not cycle
         and verdict.may_be_a_storage_limit
-        and evidence.is_whole(evidence.machines.of(logged), Channel.KUBELET, evidence.when(logged), after=False)
+        and evidence.is_whole(evidence.node_ids.of(logged), Channel.KUBELET, evidence.when(logged), after=False)
     ):
         return EvictionDoubt.SOME_STORAGE_LIMIT
     if cycle or any(line.kind is Kind.LOW_ON_RESOURCE for line in lines):
@@ -243,13 +249,13 @@ def _doubt(evidence: Evidence, lines: list[Message], verdict: EvictionVerdict) -
 def _exit_code(evidence: Evidence, verdict: EvictionVerdict) -> int | None:
     """Return the exit code that the eviction gave, where the pod's containers agree on one."""
     containers = evidence.spec_at(verdict.pod, verdict.at).containers
-    inits = {each.name for each in containers if each.role == "init"}
+    inits = {container.name for container in containers if container.role == "init"}
 
     def was_stopped_by_it(run: Run) -> bool:
         if not run.endings or run.is_sandbox or (run.status and run.status.slot == "lastState"):
             return False
-        was_told = bool(run.said(Kind.CONTAINER_STOPPING))
-        return bool(run.status or was_told) and not is_after(
+        was_signalled = bool(run.said(Kind.CONTAINER_STOPPING))
+        return bool(run.status or was_signalled) and not is_after(
             verdict.moment, evidence.when(run.endings[0]), _ENDED_EARLIER_S
         )
 
@@ -261,17 +267,21 @@ def _exit_code(evidence: Evidence, verdict: EvictionVerdict) -> int | None:
 
 def judge_eviction(evidence: Evidence, eviction: Eviction, signs: Signs) -> EvictionVerdict:
     pod, facts = eviction.pod, EvictionFacts()
-    verdict = EvictionVerdict(machine=eviction.machine, facts=facts, pod=pod, eviction=eviction)
+    verdict = EvictionVerdict(node_id=eviction.node_id, facts=facts, pod=pod, eviction=eviction)
     verdict.date(eviction.moment)
     silent_on_cause = (Kind.POD_EVICTED, Kind.PODS_AWAITED)
     ordered = sorted(
         eviction.sightings,
-        key=lambda each: (each.line.kind in silent_on_cause, not each.cause, -len(each.line.origin.text)),
+        key=lambda sighting: (
+            sighting.line.kind in silent_on_cause,
+            not sighting.cause,
+            -len(sighting.line.origin.text),
+        ),
     )
-    lines = [each.line for each in ordered]
+    lines = [sighting.line for sighting in ordered]
     verdict.cite(lines[:1])
     if eviction.cause is not Cause.UNDETERMINED:
-        is_stated = any(each.cause and each.line.kind not in silent_on_cause for each in ordered)
+        is_stated = any(sighting.cause and sighting.line.kind not in silent_on_cause for sighting in ordered)
         verdict.conclude(eviction.cause, Basis.STATED if is_stated else Basis.INFERRED)
     verdict.container = next((line.container for line in lines if line.kind is Kind.OVER_CONTAINER_STORAGE), None)
     shown = evidence.spec_at(pod, verdict.at).shown

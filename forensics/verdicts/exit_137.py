@@ -13,8 +13,8 @@ from forensics.occurrences.evictions import Eviction
 from forensics.occurrences.oom_kills import OomKill, is_flagged
 from forensics.occurrences.stops import SLACK_S, Stops
 from forensics.verdicts.verdict import Verdict
-from parsers.frames.common import Channel, Kind
-from parsers.frames.node_logs import (
+from parsers.records.common import Channel, Kind
+from parsers.records.node_logs import (
     Deletion,
     Probe,
     Stop,
@@ -42,9 +42,9 @@ class KillVerdict(Verdict, kw_only=True):
 
 
 def _conclude(stops: Stops, run: Run, verdict: KillVerdict) -> None:
-    told = (line.grace_s for line in stops.about(run, Kind.CONTAINER_STOPPING) if isinstance(line, Stop))
+    logged = (line.grace_s for line in stops.about(run, Kind.CONTAINER_STOPPING) if isinstance(line, Stop))
     in_spec = stops.evidence.spec_at(run.pod, verdict.moment).shown.grace_s
-    verdict.grace_s = grace_s = next((each for each in told if each is not None), in_spec)
+    verdict.grace_s = grace_s = next((seconds for seconds in logged if seconds is not None), in_spec)
     reach_s = (grace_s if grace_s is not None else _LONG_GRACE_S) + SLACK_S
     due_s = grace_s if grace_s is not None else _USUAL_GRACE_S
     stop = stops.before(run, Kind.CONTAINER_STOPPING, reach_s)
@@ -69,7 +69,10 @@ def _conclude(stops: Stops, run: Run, verdict: KillVerdict) -> None:
 
 
 def _is_a_container(run: Run) -> bool:
-    """Every stopped sandbox exits 137, and the runtime logs that just as it does a container's exit."""
+    """Return whether a run is known to be no sandbox.
+
+    Every stopped sandbox exits 137, and the runtime logs that just as it does a container's exit.
+    """
     return not run.is_sandbox and (
         bool(run.name)
         or any(line.channel is not Channel.RUNTIME or line.kind is not Kind.CONTAINER_ENDED for line in run.messages)
@@ -93,10 +96,10 @@ def judge_exits(evidence: Evidence, oom_kills: list[OomKill], evictions: list[Ev
     evicted_names = {eviction.pod.name for eviction in evictions if not eviction.pod.uid}
     lost_a_process = {kill.run: kill for kill in oom_kills}
     unplaced: dict[PodRecord | None, list[OomKill]] = defaultdict(list)
-    for each in oom_kills:
-        if each.pod and not (each.run and each.run.endings):
-            unplaced[each.pod].append(each)
-    stops, with_kills = Stops(evidence), {each.machine for each in oom_kills if not each.run}
+    for other in oom_kills:
+        if other.pod and not (other.run and other.run.endings):
+            unplaced[other.pod].append(other)
+    stops, with_kills = Stops(evidence), {kill.node_id for kill in oom_kills if not kill.run}
     for run in runs:
         ended, kill = best(map(evidence.when, run.endings)), lost_a_process.get(run)
         if run.pod and run.pod in evicted and not _came_before(run, ended, evicted[run.pod]):
@@ -107,13 +110,13 @@ def judge_exits(evidence: Evidence, oom_kills: list[OomKill], evictions: list[Ev
             continue
         is_oom = kill is not None or is_flagged(run)
         is_oom |= any(
-            not is_after(each.moment, ended, _SAME_MOMENT_S)
-            and not is_after(ended, each.moment, _RELAYED_WITHIN_S)
-            and not (run.id and each.run and not each.run.is_sandbox)
-            for each in unplaced.get(run.pod, ())
+            not is_after(kill.moment, ended, _SAME_MOMENT_S)
+            and not is_after(ended, kill.moment, _RELAYED_WITHIN_S)
+            and not (run.id and kill.run and not kill.run.is_sandbox)
+            for kill in unplaced.get(run.pod, ())
         )
-        machine = run.machine or (run.pod.machine if run.pod else None)
-        verdict = KillVerdict(machine=machine, pod=run.pod, run=run, container=run.name, facts=KillFacts(exit_code=137))
+        node_id = run.node_id or (run.pod.node_id if run.pod else None)
+        verdict = KillVerdict(node_id=node_id, pod=run.pod, run=run, container=run.name, facts=KillFacts(exit_code=137))
         verdict.date(ended)
         verdict.cite([run.status or run.endings[0]])
         _conclude(stops, run, verdict)
@@ -121,7 +124,7 @@ def judge_exits(evidence: Evidence, oom_kills: list[OomKill], evictions: list[Ev
         if is_oom and (verdict.cause is Cause.UNDETERMINED or not _outlived(kill, ended, stops, run)):
             continue
         verdict.was_restarted = run.status is not None and run.status.slot == "lastState"
-        verdict.kernel_log_is_whole = machine not in with_kills and evidence.is_whole(machine, Channel.KERNEL, ended)
+        verdict.kernel_log_is_whole = node_id not in with_kills and evidence.is_whole(node_id, Channel.KERNEL, ended)
         verdict.identify(*((run.id,) if run.id else (run.pod and run.pod.label, run.name, ended and ended.at)))
         yield verdict
 

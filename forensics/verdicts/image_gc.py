@@ -7,7 +7,7 @@ from forensics.evidence.moments import ends, utc
 from forensics.mechanisms import image_gc
 from forensics.occurrences.images import Figures, Sweep
 from forensics.verdicts.verdict import Verdict
-from parsers.frames.node_logs import Freeing
+from parsers.records.node_logs import Freeing
 from reports.causes import Basis, Cause, FindingKind
 from reports.facts import GcFacts, GcPass
 
@@ -28,7 +28,7 @@ class GcVerdict(Verdict, kw_only=True):
 
 def _pass(evidence: Evidence, sweep: Sweep) -> GcPass:
     moment, figures = evidence.when(sweep.lines[0]), sweep.figures
-    deleted = sum(each.lines[0].size_bytes or 0 for each in sweep.removals if not each.has_failed)
+    deleted = sum(removal.lines[0].size_bytes or 0 for removal in sweep.removals if not removal.has_failed)
     return GcPass(
         time=utc(moment),
         time_as_written=moment.text if moment else None,
@@ -51,40 +51,45 @@ def _add_capacity(figures: list[Figures], facts: GcFacts) -> None:
 
 
 def judge_series(evidence: Evidence, passes: list[Sweep]) -> GcVerdict:
-    first, last, figures = passes[0], passes[-1], [each.figures for each in passes]
-    counted = max(line.count or 1 for each in passes for line in each.lines)
-    usages = [each.usage_percent for each in figures if each.usage_percent]
+    first, last, figures = passes[0], passes[-1], [sweep.figures for sweep in passes]
+    counted = max(line.count or 1 for sweep in passes for line in sweep.lines)
+    usages = [figure.usage_percent for figure in figures if figure.usage_percent]
     listed = passes if len(passes) <= _LISTED_PASSES else [*passes[: _LISTED_PASSES - 1], last]
     start, end = ends(
-        moment for each in passes for line in each.lines for moment in (evidence.first_seen(line), evidence.when(line))
+        moment
+        for sweep in passes
+        for line in sweep.lines
+        for moment in (evidence.first_seen(line), evidence.when(line))
     )
     facts = GcFacts(
         runs=len(passes),
         runs_at_least=counted if counted > len(passes) else None,
         usage_percent=figures[0].usage_percent,
         bytes_to_free=figures[0].wanted_bytes,
-        high_threshold_percent=next((each.high_percent for each in figures if each.high_percent is not None), None),
-        low_threshold_percent=next((each.low_percent for each in figures if each.low_percent is not None), None),
+        high_threshold_percent=next(
+            (figure.high_percent for figure in figures if figure.high_percent is not None), None
+        ),
+        low_threshold_percent=next((figure.low_percent for figure in figures if figure.low_percent is not None), None),
         outcome=last.outcome,
         highest_usage_percent=max(usages, default=None),
-        passes=[_pass(evidence, each) for each in listed],
+        passes=[_pass(evidence, sweep) for sweep in listed],
         last_time=utc(end),
     )
     _add_capacity(figures, facts)
-    verdict = GcVerdict(machine=first.machine, cause=Cause.GC_THRESHOLD, basis=Basis.STATED, facts=facts)
+    verdict = GcVerdict(node_id=first.node_id, cause=Cause.GC_THRESHOLD, basis=Basis.STATED, facts=facts)
     verdict.first_usage_percent = next(iter(usages), None)
     verdict.runtime_refused = any(isinstance(line, Freeing) and line.trouble for line in last.lines) or any(
-        each.has_failed for each in last.removals
+        removal.has_failed for removal in last.removals
     )
     verdict.date(start, start, end)
     verdict.cite([*first.lines[:1], last.shortfall])
-    settings = evidence.settings_at(first.machine, start)
-    if eviction := evidence.eviction_start(first.machine, settings, start):
+    settings = evidence.settings_at(first.node_id, start)
+    if eviction := evidence.eviction_start(first.node_id, settings, start):
         facts.eviction_used_percent = round(eviction.used_percent, 2) if eviction.key else None
     floor = settings.all_thresholds().get(_IMAGEFS)
     if floor and floor.percent is not None and floor.percent < _DEFAULT_IMAGEFS_PERCENT:
         verdict.lowered_imagefs = settings.text(_IMAGEFS)
         verdict.cited += settings.origins(_IMAGEFS)
-    verdict.cite(line for each in passes[:_CITED_PASSES] for line in each.lines)
+    verdict.cite(line for sweep in passes[:_CITED_PASSES] for line in sweep.lines)
     verdict.identify(verdict.node, facts.bytes_to_free, start and start.text[-8:] if not facts.bytes_to_free else None)
     return verdict

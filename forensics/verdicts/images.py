@@ -13,12 +13,12 @@ from forensics.evidence.settings import HIGH
 from forensics.evidence.snapshots import Dated, nearest
 from forensics.occurrences.images import Images, Removal, image_id
 from forensics.verdicts.verdict import Verdict
-from parsers.frames.common import Channel, Kind
-from parsers.frames.node_logs import (
+from parsers.patterns import regex
+from parsers.records.common import Channel, Kind
+from parsers.records.node_logs import (
     Image,
     RuntimeConfig,
 )
-from parsers.patterns import regex
 from reports.causes import Basis, Cause, FindingKind
 from reports.facts import DeletionFacts
 
@@ -68,16 +68,16 @@ def _why_kubelet(evidence: Evidence, removal: Removal, verdict: DeletionVerdict)
             facts.high_threshold_percent, facts.low_threshold_percent = figures.high_percent, figures.low_percent
             facts.freed_before_bytes = sweep.freed_before[removal]
     else:
-        settings = evidence.settings_at(removal.machine, moment)
-        has_max_age = bool(line.new_key) or (not line.style and (evidence.minor(removal.machine, moment) or 0) >= 29)
-        is_whole = evidence.is_whole(removal.machine, Channel.KUBELET, moment, after=False)
+        settings = evidence.settings_at(removal.node_id, moment)
+        has_max_age = bool(line.new_key) or (not line.style and (evidence.minor(removal.node_id, moment) or 0) >= 29)
+        is_whole = evidence.is_whole(removal.node_id, Channel.KUBELET, moment, after=False)
         if has_max_age and settings.seconds(MAX_AGE) != 0 and is_whole:
             verdict.conclude(Cause.MAX_AGE, Basis.INFERRED)
             verdict.max_age_as_set = settings.text(MAX_AGE)
             verdict.cited += settings.origins(MAX_AGE)
         else:
             verdict.ground = Ground.TRIGGER_NOT_SHOWN
-            is_too_old = not has_max_age and bool(line.style or evidence.minor(removal.machine, moment))
+            is_too_old = not has_max_age and bool(line.style or evidence.minor(removal.node_id, moment))
             fits = {
                 Cause.GC_THRESHOLD: settings.number(HIGH) != _GC_OFF_PERCENT,
                 Cause.EVICTION_RECLAIM: True,
@@ -88,12 +88,12 @@ def _why_kubelet(evidence: Evidence, removal: Removal, verdict: DeletionVerdict)
 
 def _why_runtime(evidence: Evidence, removal: Removal, verdict: DeletionVerdict) -> None:
     moment = evidence.when(removal.lines[0])
-    asked = next((each for each in removal.lines if each.kind is not Kind.IMAGE_REFERENCE_DELETED), None)
+    asked = next((image for image in removal.lines if image.kind is not Kind.IMAGE_REFERENCE_DELETED), None)
     if asked and not image_id(asked.image) and not (asked.image or "").startswith("sha256:"):
         verdict.ground = Ground.ASKED_BY_NAME
-    elif evidence.is_whole(removal.machine, Channel.KUBELET, moment):
+    elif evidence.is_whole(removal.node_id, Channel.KUBELET, moment):
         verdict.ground = Ground.NOT_IN_KUBELET_LOG
-    elif not asked and evidence.is_whole(removal.machine, Channel.RUNTIME, moment):
+    elif not asked and evidence.is_whole(removal.node_id, Channel.RUNTIME, moment):
         verdict.ground = Ground.NO_CRI_CALL
     else:
         verdict.ground = Ground.KUBELET_NOT_SHOWN
@@ -107,22 +107,22 @@ def _short(name: str) -> str:
 
 def _names(removal: Removal, known: dict[str, Image]) -> list[str]:
     """Return an image's tags, or else its digests."""
-    logged = (each for each in removal.references if not re.match("sha256:|[0-9a-f]{64}", each))
+    logged = (reference for reference in removal.references if not re.match("sha256:|[0-9a-f]{64}", reference))
     names = sorted({*known, *logged})
     return [name for name in names if "@" not in name] or names
 
 
 def _was_on(evidence: Evidence, line: Image, removal: Removal) -> bool:
     pod = evidence.identity.pod_of(line)
-    return (evidence.machines.of(line) or (pod.machine if pod else None)) == removal.machine
+    return (evidence.node_ids.of(line) or (pod.node_id if pod else None)) == removal.node_id
 
 
 def _add_sandbox(starts: list[Dated[RuntimeConfig]], names: list[str], verdict: DeletionVerdict) -> None:
     """Only the image that the runtime names is its sandbox's. Where it names none, a `pause` image is taken for it."""
-    since = [each for each in starts if not is_after(each.observed, verdict.moment)]
-    wanted = {_short(each.sandbox_image or "") for each in nearest(since, verdict.moment)}
+    since = [start for start in starts if not is_after(start.observed, verdict.moment)]
+    wanted = {_short(config.sandbox_image or "") for config in nearest(since, verdict.moment)}
     # A tag cannot be compared with a digest.
-    comparable = {each for each in wanted if any(("@" in each) == ("@" in name) for name in names)}
+    comparable = {reference for reference in wanted if any(("@" in reference) == ("@" in name) for name in names)}
     if comparable:
         verdict.facts.sandbox_image = verdict.sandbox_is_stated = any(_short(name) in comparable for name in names)
     else:
@@ -131,28 +131,30 @@ def _add_sandbox(starts: list[Dated[RuntimeConfig]], names: list[str], verdict: 
 
 def _sandbox_changes(evidence: Evidence) -> dict[NodeId | None, list[Dated[RuntimeConfig]]]:
     """Return the starts at which each node's runtime first named a sandbox image, or another one than before."""
-    starts = [Dated(each, evidence.when(each)) for each in evidence.records(RuntimeConfig, Kind.RUNTIME_CONFIGURED)]
+    starts = [
+        Dated(config, evidence.when(config)) for config in evidence.messages_as(RuntimeConfig, Kind.RUNTIME_CONFIGURED)
+    ]
     changes: dict[NodeId | None, list[Dated[RuntimeConfig]]] = defaultdict(list)
     latest: dict[object, str] = {}
-    for start in sorted(starts, key=lambda each: each.observed.at if each.observed else 0):
-        machine, image = evidence.machines.of(start.row), start.row.sandbox_image
-        if image and latest.get(key := (machine, start.observed and start.observed.clock)) != image:
+    for start in sorted(starts, key=lambda dated: dated.observed.at if dated.observed else 0):
+        node_id, image = evidence.node_ids.of(start.row), start.row.sandbox_image
+        if image and latest.get(key := (node_id, start.observed and start.observed.clock)) != image:
             latest[key] = image
-            changes[machine].append(start)
+            changes[node_id].append(start)
     return changes
 
 
 def judge_removals(evidence: Evidence, images: Images) -> Iterator[DeletionVerdict]:
     configured = _sandbox_changes(evidence)
     failed_pulls: dict[str, list[Image]] = defaultdict(list)
-    for failed in evidence.records(Image, Kind.PULL_FAILED):
+    for failed in evidence.messages_as(Image, Kind.PULL_FAILED):
         failed_pulls[_short(failed.image_name or "")].append(failed)
     for removal in images.removals:
         if removal.has_failed:
             continue
         line, facts = removal.lines[0], DeletionFacts()
-        verdict = DeletionVerdict(machine=removal.machine, facts=facts, removal=removal)
-        verdict.date(best(evidence.when(each) for each in removal.lines[:2]))
+        verdict = DeletionVerdict(node_id=removal.node_id, facts=facts, removal=removal)
+        verdict.date(best(evidence.when(image) for image in removal.lines[:2]))
         verdict.cite([line])
         if line.channel is Channel.KUBELET:
             _why_kubelet(evidence, removal, verdict)
@@ -162,16 +164,16 @@ def judge_removals(evidence: Evidence, images: Images) -> Iterator[DeletionVerdi
             _why_runtime(evidence, removal, verdict)
         known = {
             name: said
-            for each in removal.references
-            for name, said in images.names.get(image_id(each) or "", {}).items()
+            for reference in removal.references
+            for name, said in images.names.get(image_id(reference) or "", {}).items()
         }
         names = _names(removal, known)
-        pulls = (each for name in names for each in failed_pulls.get(_short(name), ()))
+        pulls = (image for name in names for image in failed_pulls.get(_short(name), ()))
         pull = next(
             (
-                each
-                for each in pulls
-                if is_after(evidence.when(each), verdict.moment) and _was_on(evidence, each, removal)
+                image
+                for image in pulls
+                if is_after(evidence.when(image), verdict.moment) and _was_on(evidence, image, removal)
             ),
             None,
         )
@@ -181,7 +183,7 @@ def judge_removals(evidence: Evidence, images: Images) -> Iterator[DeletionVerdi
         facts.names, facts.pull_failed_after = names or None, True if pull else None
         facts.confirmed = removal.has(Kind.IMAGE_REMOVAL_DONE) or removal.has(Kind.IMAGE_REFERENCE_DELETED) or None
         if names:
-            _add_sandbox(configured.get(removal.machine, []), names, verdict)
+            _add_sandbox(configured.get(removal.node_id, []), names, verdict)
         verdict.cite([*removal.lines[1:3], pull, *known.values()])
         verdict.identify(verdict.node, line.image, (line.inner or line.stamp or line.origin).text[-24:])
         yield verdict

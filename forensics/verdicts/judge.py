@@ -43,9 +43,9 @@ def _unordered(evidence: Evidence) -> list[Verdict]:
     evicted = list(_real_evictions(evidence))
     kills, images = with_statuses_joined(evidence, oom_kills(evidence)), Images(evidence)
     episodes = Episodes(evidence, evicted)
-    pressure = {episode: judge_pressure(episode) for each in episodes.on.values() for episode in each}
+    pressure = {episode: judge_pressure(episode) for on_node in episodes.on.values() for episode in on_node}
     series = [(passes, judge_series(evidence, passes)) for passes in images.series()]
-    series_of = {each: verdict for passes, verdict in series for each in passes}
+    series_of = {sweep: verdict for passes, verdict in series for sweep in passes}
     found: list[Verdict] = [*pressure.values(), *(verdict for _, verdict in series)]
     signs = Signs(evidence)
     for eviction in evicted:
@@ -58,13 +58,13 @@ def _unordered(evidence: Evidence) -> list[Verdict]:
             deletion.caused_by = series_of[deletion.removal.sweeps[0]]
         elif deletion.cause is Cause.EVICTION_RECLAIM:
             causes, moment = (Cause.DISK_PRESSURE, Cause.INODE_PRESSURE), evidence.when(deletion.removal.lines[0])
-            if episode := episodes.at(deletion.machine, causes, moment):
+            if episode := episodes.at(deletion.node_id, causes, moment):
                 deletion.caused_by = pressure[episode]
     found += (judge_oom_kill(evidence, episodes, kill) for kill in kills)
     found += judge_exits(evidence, kills, evicted)
     systems = Systems(evidence)
     for verdict in found:
-        verdict.system = systems.of(verdict.machine)
+        verdict.system = systems.of(verdict.node_id)
     return found
 
 
@@ -83,11 +83,13 @@ def _order(verdict: Verdict) -> tuple[object, ...]:
 def judge(evidence: Evidence) -> list[Verdict]:
     """Return the verdicts in the order of their story, each with an id of its own."""
     found = _unordered(evidence)
-    shared = {known for known, times in Counter(each.id for each in found).items() if times > 1}
-    found.sort(key=lambda each: (*_order(each), repr((each.cause, each.facts)) if each.id in shared else ""))
+    shared = {known for known, times in Counter(verdict.id for verdict in found).items() if times > 1}
+    found.sort(
+        key=lambda verdict: (*_order(verdict), repr((verdict.cause, verdict.facts)) if verdict.id in shared else "")
+    )
     seen: Counter[str] = Counter()
-    for each in found:
-        seen[known := each.id] += 1
+    for verdict in found:
+        seen[known := verdict.id] += 1
         if seen[known] > 1:
-            each.id = f"{known.partition('-')[0]}-{digest((known, seen[known]))}"
+            verdict.id = f"{known.partition('-')[0]}-{digest((known, seen[known]))}"
     return found

@@ -8,7 +8,7 @@ from forensics.evidence.moments import is_after
 from forensics.occurrences.kernel_memory import Dump
 from forensics.occurrences.oom_kills import OomKill
 from forensics.verdicts.oom_choice import HELPERS
-from parsers.frames.common import Kind
+from parsers.records.common import Kind
 from reports.facts import (
     OomFacts,
 )
@@ -35,8 +35,11 @@ def main_pid(run: Run | None) -> int | None:
 
 
 def _shown_before(evidence: Evidence, kill: OomKill) -> bool:
-    """A status taken before the kill says nothing of it. The node's heartbeat is all that dates a status."""
-    return is_after(kill.moment, evidence.observed(evidence.node_at(kill.machine, None)), _HEARTBEAT_S)
+    """Return whether the pod's status predates the kill.
+
+    A status taken before the kill says nothing of it. The node's heartbeat is all that dates a status.
+    """
+    return is_after(kill.moment, evidence.observed(evidence.node_at(kill.node_id, None)), _HEARTBEAT_S)
 
 
 def aftermath_of(evidence: Evidence, kill: OomKill, dump: Dump | None, facts: OomFacts) -> Aftermath | None:

@@ -15,8 +15,8 @@ from forensics.occurrences.pressure import Episodes
 from forensics.verdicts.oom_aftermath import KILLED_EXITS, Aftermath, aftermath_of
 from forensics.verdicts.oom_choice import Choice, LargestHolder, Outscored, find_holder, may_floor_points, weigh_tasks
 from forensics.verdicts.verdict import Verdict
-from parsers.frames.common import Channel, Kind
-from parsers.frames.kernel import Kill, OomInvoked, SystemOom
+from parsers.records.common import Channel, Kind
+from parsers.records.kernel import Kill, OomInvoked, SystemOom
 from reports.causes import SHARED_MEMORY, Basis, Cause, FindingKind
 from reports.facts import OomFacts
 
@@ -63,14 +63,17 @@ class OomVerdict(Verdict, kw_only=True):
 
 
 def _announces_every_kill(evidence: Evidence, kill: OomKill) -> bool:
-    """Before 1.21 the kubelet could not read newer kernels' reports, and called each a SystemOOM."""
-    is_printf = any(isinstance(line, SystemOom) and line.style for line in kill.echoes)
-    return is_printf or (evidence.minor(kill.machine, kill.moment) or 21) < 21
+    """Return whether this kubelet calls every OOM kill a system OOM.
+
+    Before 1.21 the kubelet could not read newer kernels' reports, and called each a SystemOOM.
+    """
+    is_printf = any(isinstance(line, SystemOom) and line.style for line in kill.corroborations)
+    return is_printf or (evidence.minor(kill.node_id, kill.moment) or 21) < 21
 
 
 def _conclude(evidence: Evidence, kill: OomKill, verdict: OomVerdict) -> None:
-    kinds = {line.kind for line in kill.echoes}
-    lines = (line for line in (kill.victim, *kill.echoes) if isinstance(line, Kill))
+    kinds = {line.kind for line in kill.corroborations}
+    lines = (line for line in (kill.victim, *kill.corroborations) if isinstance(line, Kill))
     prefixes = {line.prefix for line in lines if line.prefix and line.kind in (Kind.OOM_KILLED, Kind.KILL_REPORTED)}
     if kill.exhausted:
         basis = Basis.INFERRED if kill.exhausted.line.kind in (Kind.OOM_CGROUP, Kind.OOM_MEM_INFO) else Basis.STATED
@@ -114,7 +117,7 @@ def _add_pod_facts(evidence: Evidence, kill: OomKill, verdict: OomVerdict, momen
         verdict.container = verdict.container or (container.name if run else None)
         facts.container_limit_bytes, facts.request_bytes = container.memory_limit_bytes, requested(container) or None
         facts.expected_oom_score_adj = spec.adjustment(
-            container, facts.qos_class, facts.node_memory_bytes, evidence.minor(verdict.machine, moment)
+            container, facts.qos_class, facts.node_memory_bytes, evidence.minor(verdict.node_id, moment)
         )
         verdict.has_no_limit = spec.lacks_memory_limit(container)
         is_sole = verdict.cause is Cause.POD_LIMIT and len(spec.containers) == 1
@@ -140,12 +143,12 @@ def _add_ending(evidence: Evidence, kill: OomKill, verdict: OomVerdict) -> None:
 
 
 def _add_pressure(evidence: Evidence, episodes: Episodes, kill: OomKill, verdict: OomVerdict) -> None:
-    episode = episodes.at(verdict.machine, (Cause.MEMORY_PRESSURE,), kill.moment)
+    episode = episodes.at(verdict.node_id, (Cause.MEMORY_PRESSURE,), kill.moment)
     if episode and is_after(kill.moment, episode.start):
         verdict.facts.pressure_preceded, verdict.pressure_lead_s = True, seconds_between(episode.start, kill.moment)
         verdict.cite(episode.lines[:1])
     elif (not episode or is_after(episode.start, kill.moment)) and evidence.is_whole(
-        verdict.machine, Channel.KUBELET, kill.moment
+        verdict.node_id, Channel.KUBELET, kill.moment
     ):
         verdict.facts.pressure_preceded = False
 
@@ -163,7 +166,7 @@ def _date(evidence: Evidence, kill: OomKill, verdict: OomVerdict) -> None:
 
 
 def _doubt(kill: OomKill, facts: OomFacts) -> OomDoubt:
-    status, kinds = kill.run.status if kill.run else None, {line.kind for line in kill.echoes}
+    status, kinds = kill.run.status if kill.run else None, {line.kind for line in kill.corroborations}
     has_prefix = isinstance(kill.victim, Kill) and kill.victim.prefix not in (None, GLOBAL_PREFIX)
     if has_prefix or (kill.victim and any(map(is_in_a_cgroup, kill.reports))):
         return OomDoubt.SOME_CGROUP
@@ -201,7 +204,7 @@ def _causes_that_fit(evidence: Evidence, kill: OomKill, verdict: OomVerdict) -> 
 
 
 def _has_undated_system_oom(evidence: Evidence, kill: OomKill, verdict: OomVerdict) -> bool:
-    latest = evidence.system_ooms.get(verdict.machine) if verdict.node and not kill.victim else None
+    latest = evidence.system_ooms.get(verdict.node_id) if verdict.node and not kill.victim else None
     return latest is not None and seconds_between(evidence.when(latest), verdict.at) is None
 
 
@@ -210,43 +213,45 @@ def _identity(kill: OomKill, verdict: OomVerdict) -> tuple[object, ...]:
         return verdict.node, victim.pid, victim.process, kill.where.container_id
     if kill.run and kill.run.id and not kill.reports:
         return (kill.run.id,)
-    line = kill.reports[0].dated if kill.reports else kill.run.status if kill.run else kill.echoes[0]
-    times = (line.uptime_us, line.stamp and line.stamp.face_us) if line else None
+    line = kill.reports[0].dated if kill.reports else kill.run.status if kill.run else kill.corroborations[0]
+    times = (line.uptime_us, line.stamp and line.stamp.wall_us) if line else None
     return verdict.node, kill.pod and kill.pod.label, verdict.container, times
 
 
 def judge_oom_kill(evidence: Evidence, episodes: Episodes, kill: OomKill) -> OomVerdict:
-    machine = kill.pod.machine if kill.pod and node_name(kill.pod.machine) else kill.machine
+    node_id = kill.pod.node_id if kill.pod and node_name(kill.pod.node_id) else kill.node_id
     run, facts = kill.run, OomFacts()
     verdict = OomVerdict(
-        machine=machine, facts=facts, kill=kill, pod=kill.pod, run=run, container=run.name if run else None
+        node_id=node_id, facts=facts, kill=kill, pod=kill.pod, run=run, container=run.name if run else None
     )
     _conclude(evidence, kill, verdict)
-    report = max(kill.reports, key=lambda each: sum(map(len, each.lines.values())), default=None)
+    report = max(kill.reports, key=lambda report: sum(map(len, report.lines.values())), default=None)
     verdict.dump = dump = Dump(report, verdict.cause is Cause.NODE_MEMORY) if report else None
-    header = next((line for each in kill.reports if (line := each.record(OomInvoked, Kind.OOM_INVOKED))), None)
+    header = next((line for report in kill.reports if (line := report.record(OomInvoked, Kind.OOM_INVOKED))), None)
     verdict.cite([kill.victim, kill.exhausted.line if kill.exhausted else None])
     _add_victim(kill, dump, facts)
     status = run.status if run else None
     moment = kill.moment if not status or (kill.moment and kill.moment.is_utc) else evidence.when(status)
     facts.trigger_name = header.process if header else None
-    facts.node_memory_bytes = evidence.node_at(machine, moment).memory_bytes
+    facts.node_memory_bytes = evidence.node_at(node_id, moment).memory_bytes
     if dump:
         _add_memory(dump, verdict)
     _add_pod_facts(evidence, kill, verdict, moment)
     if dump and dump.tasks:
-        is_old = may_floor_points(evidence.version(machine, Channel.KERNEL, moment), dump)
+        is_old = may_floor_points(evidence.version(node_id, Channel.KERNEL, moment), dump)
         verdict.choice, verdict.holder = weigh_tasks(dump, facts, may_be_floored=is_old), find_holder(dump, facts)
         verdict.cite([dump.victim_row if isinstance(verdict.choice, Outscored) else None])
     _add_ending(evidence, kill, verdict)
     if verdict.cause in SHARED_MEMORY:
         _add_pressure(evidence, episodes, kill, verdict)
-    if bystanders := [(each.pod, each) for each in kill.bystanders if each.status and each.pod]:
-        facts.also_flagged = sorted(f"{pod.label}/{each.name}" for pod, each in bystanders)
-        verdict.cite(each.status for _, each in bystanders)
+    if bystanders := [
+        (bystander.pod, bystander) for bystander in kill.bystanders if bystander.status and bystander.pod
+    ]:
+        facts.also_flagged = sorted(f"{pod.label}/{run.name}" for pod, run in bystanders)
+        verdict.cite(run.status for _, run in bystanders)
     if report and ".slice:cri-containerd:" in (report.victim_cgroup or ""):
         facts.outside_kubepods = True
-    verdict.cite([header, *kill.echoes])
+    verdict.cite([header, *kill.corroborations])
     verdict.cite(report.all(Kind.OOM_SUMMARY, Kind.OOM_TASK_IN, Kind.OOM_GROUP) if report else ())
     _date(evidence, kill, verdict)
     if verdict.cause is Cause.UNDETERMINED:

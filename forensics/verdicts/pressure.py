@@ -5,7 +5,7 @@ from typing import ClassVar
 from forensics.evidence.moments import utc
 from forensics.occurrences.pressure import Episode
 from forensics.verdicts.verdict import Verdict
-from parsers.frames.common import Channel, Kind
+from parsers.records.common import Channel, Kind
 from reports.causes import Basis, Cause, FindingKind
 from reports.facts import PressureFacts
 
@@ -30,7 +30,7 @@ def judge_pressure(episode: Episode) -> PressureVerdict:
     is_logged = any(line.channel is Channel.KUBELET and line.kind is not Kind.PRESSURE_ON for line in episode.lines)
     may_be_inodes = kinds <= {Kind.PRESSURE_ON, Kind.IMAGE_RECLAIM_STARTED} and episode.cause is Cause.DISK_PRESSURE
     verdict = PressureVerdict(
-        machine=episode.machine,
+        node_id=episode.node_id,
         cause=episode.cause,
         basis=Basis.INFERRED if may_be_inodes else Basis.STATED,
         facts=PressureFacts(

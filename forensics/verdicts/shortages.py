@@ -17,8 +17,8 @@ from forensics.verdicts.evictions import EvictionVerdict
 from forensics.verdicts.oom_kills import OomVerdict
 from forensics.verdicts.task_holders import programs
 from forensics.verdicts.verdict import Verdict
-from parsers.frames.common import Origin
-from parsers.frames.objects import Usage
+from parsers.records.common import Origin
+from parsers.records.objects import Usage
 from reports.causes import CAUSES, PRESSURES, Cause, Resource
 
 _DEFAULT_MEMORY_FLOOR_BYTES = 100 << 20
@@ -76,17 +76,19 @@ class Shortage(Struct, eq=False, dict=True):
     """An episode of pressure with all that it caused, or one OOM kill of the whole node."""
 
     evidence: Evidence
-    machine: NodeId | None
+    node_id: NodeId | None
     resource: Resource | None
     verdicts: list[Verdict] = []
 
     @cached_property
     def span(self) -> tuple[Moment | None, Moment | None]:
-        return ends(moment for each in self.verdicts for moment in (each.start, each.end))
+        return ends(moment for verdict in self.verdicts for moment in (verdict.start, verdict.end))
 
     @cached_property
     def evicted(self) -> list[EvictionVerdict]:
-        return [each for each in self.verdicts if isinstance(each, EvictionVerdict) and each.cause in PRESSURES]
+        return [
+            verdict for verdict in self.verdicts if isinstance(verdict, EvictionVerdict) and verdict.cause in PRESSURES
+        ]
 
     @cached_property
     def capacity(self) -> int | None:
@@ -95,7 +97,7 @@ class Shortage(Struct, eq=False, dict=True):
             is_cgroup = first.cause in (Cause.ALLOCATABLE_LIMIT, Cause.OTHER_CGROUP_LIMIT)
             return (first.facts.limit_bytes if is_cgroup else None) or first.facts.node_memory_bytes
         if self.resource in (Resource.MEMORY, Resource.DISK):
-            return self.evidence.capacity(self.machine, f"{_MEASURES[self.resource]}.available", moment)
+            return self.evidence.capacity(self.node_id, f"{_MEASURES[self.resource]}.available", moment)
         return self._node_statistics.capacity_count if self._node_statistics else None
 
     @cached_property
@@ -105,11 +107,11 @@ class Shortage(Struct, eq=False, dict=True):
     @cached_property
     def _shown_floor(self) -> int | None:
         """Return the highest threshold at which the kubelet evicts for this resource."""
-        logged = [each.facts.threshold_bytes for each in self.evicted]
+        logged = [verdict.facts.threshold_bytes for verdict in self.evicted]
         measures = ("memory",) if self.resource is Resource.MEMORY else ("nodefs", "imagefs")
         logged += (
             threshold.of(self.capacity)
-            for key, threshold in self.evidence.settings_at(self.machine, self.span[0]).all_thresholds().items()
+            for key, threshold in self.evidence.settings_at(self.node_id, self.span[0]).all_thresholds().items()
             if key.endswith(".available") and key.split(".")[1] in measures
         )
         return max(filter(None, logged), default=None)
@@ -119,9 +121,9 @@ class Shortage(Struct, eq=False, dict=True):
         """Return them with the largest first."""
         first = self.verdicts[0]
         found = list(self._in_kernel_report(first) if isinstance(first, OomVerdict) else self._in_messages())
-        if not any(each.seen is Seen.TASK_TABLE for each in found):
-            found += self._in_statistics({each.pod for each in self.verdicts})
-        return sorted(found, key=lambda each: -each.amount)
+        if not any(holding.seen is Seen.TASK_TABLE for holding in found):
+            found += self._in_statistics({verdict.pod for verdict in self.verdicts})
+        return sorted(found, key=lambda holding: -holding.amount)
 
     def _in_kernel_report(self, verdict: OomVerdict) -> Iterator[Holding]:
         table, floor, victim = programs(self.evidence, verdict), self.floor or 0, verdict.kill.victim
@@ -157,46 +159,46 @@ class Shortage(Struct, eq=False, dict=True):
     def _lost(self, evictions: list[EvictionVerdict]) -> int | None:
         """Return at most how much these pods held. A container that its message leaves out was within its request."""
         total = 0
-        for each in evictions:
-            request = self.evidence.spec_at(each.pod, each.at).request(
+        for eviction in evictions:
+            request = self.evidence.spec_at(eviction.pod, eviction.at).request(
                 "memory" if self.resource is Resource.MEMORY else "storage"
             )
-            if each.facts.usage_bytes is None and not request:
+            if eviction.facts.usage_bytes is None and not request:
                 return None
-            total += (each.facts.usage_bytes or 0) + max(0, (request or 0) - (each.facts.request_bytes or 0))
+            total += (eviction.facts.usage_bytes or 0) + max(0, (request or 0) - (eviction.facts.request_bytes or 0))
         return total
 
     def _in_messages(self) -> Iterator[Holding]:
         lost: int | None = 0  # By the pods evicted so far.
-        for each in self.evicted:
-            facts = each.facts
+        for verdict in self.evicted:
+            facts = verdict.facts
             if facts.usage_bytes is not None:
                 room = None
                 if lost is not None and self._shown_floor:  # Providers set it many times higher than the default.
                     room = facts.usage_bytes + (facts.available_bytes or 0) - self._shown_floor - lost
-                largest = max(each.uses, key=lambda use: (use.container is not None, use.usage_bytes), default=None)
+                largest = max(verdict.uses, key=lambda use: (use.container is not None, use.usage_bytes), default=None)
                 container = largest.container if largest else None
                 yield Holding(
                     facts.usage_bytes,
                     Seen.EVICTION_MESSAGE,
-                    each.cited[0],
-                    each.pod,
+                    verdict.cited[0],
+                    verdict.pod,
                     container,
                     facts.request_bytes,
                     beside_container=max(0, facts.usage_bytes - largest.usage_bytes) if largest else 0,
                     room=room,
                 )
-            own = self._lost([each])
+            own = self._lost([verdict])
             lost = None if lost is None or own is None else lost + own
 
     @cached_property
     def _statistics(self) -> list[Usage]:
         """Return the node's nearest statistics after the shortage, if they were taken soon enough."""
-        dated = [Dated(row, self.evidence.observed(row)) for row in self.evidence.usage.get(self.machine, ())]
-        soon = [each for each in dated if are_within(each.observed, self.span[1], _STATISTICS_HOLD_S)]
-        totals = [each for each in soon if each.row.what == "memory" and not each.row.pod]
+        dated = [Dated(row, self.evidence.observed(row)) for row in self.evidence.usage.get(self.node_id, ())]
+        soon = [other for other in dated if are_within(other.observed, self.span[1], _STATISTICS_HOLD_S)]
+        totals = [dated for dated in soon if dated.row.what == "memory" and not dated.row.pod]
         sources = {row.origin.source for row in nearest(totals, self.span[1])}
-        return [each.row for each in soon if each.row.origin.source == min(sources)] if len(sources) == 1 else []
+        return [dated.row for dated in soon if dated.row.origin.source == min(sources)] if len(sources) == 1 else []
 
     @cached_property
     def _node_statistics(self) -> Usage | None:
@@ -213,7 +215,7 @@ class Shortage(Struct, eq=False, dict=True):
         for row in self._statistics:
             if row.what != node.what or not row.pod_uid:
                 continue
-            pod = self.evidence.identity.with_uid(row.pod_uid, row.namespace, row.pod, self.machine)
+            pod = self.evidence.identity.with_uid(row.pod_uid, row.namespace, row.pod, self.node_id)
             if pod in ended or is_after(pod.created, self.span[0]):
                 continue
             spec, room = self.evidence.spec_at(pod, self.span[0]), None
@@ -254,16 +256,16 @@ def _is_relapse(earlier: Shortage, later: Shortage) -> bool:
     """Evicting small pods only buys time: the pod that they were ranked ahead of goes on, and is evicted soon after."""
     if not earlier.evicted or not later.evicted or not are_within(earlier.span[1], later.span[0], _RELAPSE_S):
         return False
-    uses, taker = [each.facts.usage_bytes for each in earlier.evicted], later.evicted[-1]
+    uses, taker = [verdict.facts.usage_bytes for verdict in earlier.evicted], later.evicted[-1]
     was_ranked = any(row.pod == taker.pod.label for row in earlier.evicted[-1].facts.ranking or ())
     return was_ranked and None not in uses and 2 * max(filter(None, uses), default=0) < (taker.facts.usage_bytes or 0)
 
 
 def _join_relapses(found: dict[Verdict, Shortage]) -> None:
     following: dict[tuple[NodeId | None, Resource | None], Shortage] = {}
-    episodes = [each for each in dict.fromkeys(found.values()) if each.evicted and each.machine]
-    for episode in sorted(episodes, key=lambda each: -(each.span[0].at if each.span[0] else 0)):
-        key = episode.machine, episode.resource
+    episodes = [shortage for shortage in dict.fromkeys(found.values()) if shortage.evicted and shortage.node_id]
+    for episode in sorted(episodes, key=lambda shortage: -(shortage.span[0].at if shortage.span[0] else 0)):
+        key = episode.node_id, episode.resource
         later, following[key] = following.get(key), episode
         if later and _is_relapse(episode, later):
             following[key] = Shortage(episode.evidence, *key, [*episode.verdicts, *later.verdicts])
@@ -274,14 +276,14 @@ def shortages(evidence: Evidence, verdicts: list[Verdict]) -> dict[Verdict, Shor
     """Return the shortage of each verdict that tells of one. Evictions imply an episode where none is logged."""
     found: dict[Verdict, Shortage] = {}
     implied: dict[tuple[NodeId | None, Resource | None], list[Shortage]] = defaultdict(list)
-    for verdict in sorted(filter(is_node_wide, verdicts), key=lambda each: each.caused_by is not None):
+    for verdict in sorted(filter(is_node_wide, verdicts), key=lambda verdict: verdict.caused_by is not None):
         shortage = found.get(verdict.caused_by) if verdict.caused_by else None
         if not shortage:
-            shortage = Shortage(evidence, verdict.machine, _resource(verdict))
-            if isinstance(verdict, EvictionVerdict) and node_name(verdict.machine):
+            shortage = Shortage(evidence, verdict.node_id, _resource(verdict))
+            if isinstance(verdict, EvictionVerdict) and node_name(verdict.node_id):
                 earlier, gap_s = (
-                    implied[verdict.machine, shortage.resource],
-                    transition_s(evidence, verdict.machine, verdict.at),
+                    implied[verdict.node_id, shortage.resource],
+                    transition_s(evidence, verdict.node_id, verdict.at),
                 )
                 if earlier and are_within(earlier[-1].verdicts[-1].at, verdict.at, gap_s):
                     shortage = earlier[-1]

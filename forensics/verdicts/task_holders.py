@@ -1,4 +1,4 @@
-"""Whose processes a kernel's task table shows. It names no cgroup, so a pod is told by PIDs and `oom_score_adj`."""
+"""Whose processes a kernel's task table shows. It names no cgroup, so PIDs and `oom_score_adj` tell the pod."""
 
 from collections import defaultdict
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from forensics.evidence.pods import PodRecord
 from forensics.mechanisms.oom import Task
 from forensics.verdicts.oom_aftermath import main_pid
 from forensics.verdicts.oom_kills import OomVerdict
-from parsers.frames.kernel import OomTask
+from parsers.records.kernel import OomTask
 from reports.causes import Cause
 
 # The kubelet works these out from a container's request. Whole classes of pods share the ones at either end.
@@ -32,14 +32,14 @@ class Program(NamedTuple):
 
 def may_be_siblings(one: Task, other: Task) -> bool:
     """Return whether two tasks may share a container, whose processes all inherit one adjustment."""
-    is_telling = one.oom_score_adj in _OWN_ADJUSTMENTS
-    return one.oom_score_adj == other.oom_score_adj and (is_telling or one.name == other.name)
+    is_decisive = one.oom_score_adj in _OWN_ADJUSTMENTS
+    return one.oom_score_adj == other.oom_score_adj and (is_decisive or one.name == other.name)
 
 
 def _with_adjustment(evidence: Evidence, verdict: OomVerdict, adjustment: int) -> list[Owner]:
     """Return the containers on the node that the kubelet would have given this adjustment."""
-    minor, found = evidence.minor(verdict.machine, verdict.at), []
-    for pod in evidence.pods_on.get(verdict.machine, ()):
+    minor, found = evidence.minor(verdict.node_id, verdict.at), []
+    for pod in evidence.pods_on.get(verdict.node_id, ()):
         spec = evidence.spec_at(pod, verdict.at)
         for container in spec.running if not is_after(pod.created, verdict.at) else ():
             if spec.adjustment(container, spec.shown.qos_class, verdict.facts.node_memory_bytes, minor) == adjustment:
@@ -55,7 +55,7 @@ def _owner(evidence: Evidence, verdict: OomVerdict, tasks: list[Task]) -> Owner 
     if verdict.pod and 2 * sum(task.pages for task in tasks if task.pid in died) > total:
         return verdict.pod, verdict.container
     if 2 * tasks[0].pages > total:
-        for pod in evidence.pods_on.get(verdict.machine, ()):
+        for pod in evidence.pods_on.get(verdict.node_id, ()):
             for run in evidence.identity.runs_of.get(pod, ()):
                 if main_pid(run) == tasks[0].pid and not is_after(verdict.at, evidence.when(run.endings[0])):
                     return pod, run.name
@@ -85,8 +85,10 @@ def programs(evidence: Evidence, verdict: OomVerdict) -> list[Program]:
             is_outside = True
         else:
             is_outside = verdict.cause is not Cause.ALLOCATABLE_LIMIT and adjustment not in _POD_ADJUSTMENTS
-        is_told = not is_outside and (is_victim or adjustment not in _SESSION_ADJUSTMENTS)
+        is_identifiable = not is_outside and (is_victim or adjustment not in _SESSION_ADJUSTMENTS)
         held = sum(task.pages for task in tasks) * verdict.dump.page_bytes
         row = next(row for row in verdict.dump.rows if (row.pid or 0) == tasks[0].pid)
-        found.append(Program(tasks, held, row, _owner(evidence, verdict, tasks) if is_told else None, is_outside))
+        found.append(
+            Program(tasks, held, row, _owner(evidence, verdict, tasks) if is_identifiable else None, is_outside)
+        )
     return found

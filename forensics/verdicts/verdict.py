@@ -11,7 +11,7 @@ from forensics.evidence.moments import Moment, iso, utc
 from forensics.evidence.nodes import NodeId, node_name
 from forensics.evidence.pods import PodRecord
 from forensics.evidence.systems import System
-from parsers.frames.common import Message, Origin
+from parsers.records.common import Message, Origin
 from parsers.values.stamps import SECOND_US
 from reports.causes import KINDS, Basis, Cause, FindingKind
 from reports.facts import Facts
@@ -28,7 +28,7 @@ class Verdict(Struct, eq=False, kw_only=True):
 
     kind: ClassVar[FindingKind]
 
-    machine: NodeId | None
+    node_id: NodeId | None
     facts: Facts
     id: str = ""
     pod: PodRecord | None = None
@@ -45,7 +45,7 @@ class Verdict(Struct, eq=False, kw_only=True):
 
     @property
     def node(self) -> str | None:
-        return node_name(self.machine)
+        return node_name(self.node_id)
 
     @property
     def time(self) -> str | None:

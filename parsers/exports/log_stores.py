@@ -108,8 +108,10 @@ def _column_names(value: Record) -> list[str] | None:
             columns = columns.get("fields")
         if isinstance(columns, list) and columns:
             names = [
-                (each.get("name") or each.get("text") or each.get("ColumnName")) if isinstance(each, dict) else each
-                for each in columns
+                (column.get("name") or column.get("text") or column.get("ColumnName"))
+                if isinstance(column, dict)
+                else column
+                for column in columns
             ]
             if all(isinstance(name, str) for name in names):
                 return [str(name) for name in names]
@@ -117,7 +119,7 @@ def _column_names(value: Record) -> list[str] | None:
 
 
 def _are_columns(lists: list[Any]) -> bool:
-    return len(lists) > 1 and all(isinstance(each, list) and len(each) == len(lists[0]) for each in lists)
+    return len(lists) > 1 and all(isinstance(column, list) and len(column) == len(lists[0]) for column in lists)
 
 
 class _Place(NamedTuple):
@@ -165,17 +167,17 @@ def _tables(value: Any, place: _Place, part: Slice) -> list[Table]:
         value = pairs
     if "reason" in value or "apiVersion" in value:
         return []
-    children = {key: each for key, each in value.items() if each and isinstance(each, dict | list)}
+    children = {key: item for key, item in value.items() if item and isinstance(item, dict | list)}
     if not children:
         return []
-    lists = {key: each for key, each in children.items() if isinstance(each, list) and len(each) > 1}
-    if _are_columns(list(lists.values())) and not any(isinstance(each[0], list) for each in lists.values()):
+    lists = {key: child for key, child in children.items() if isinstance(child, list) and len(child) > 1}
+    if _are_columns(list(lists.values())) and not any(isinstance(column[0], list) for column in lists.values()):
         columns = place._replace(names=list(lists))
         rows = [list(cells) for cells in zip(*lists.values(), strict=True)]
         if len(lists) == len(value) and columns.holds_rows(rows):
             return [columns.table(rows)]
     inner = place._replace(around=place.around | Fields(value).labels(), names=_column_names(value) or place.names)
-    return [table for key, each in children.items() for table in _tables(each, inner.inside(key), part)]
+    return [table for key, child in children.items() for table in _tables(child, inner.inside(key), part)]
 
 
 def tables_in(value: Any, part: Slice | None = None) -> list[Table]:
@@ -192,7 +194,7 @@ def single_rows(value: Any) -> list[Record]:
     if not isinstance(value, dict) or not is_row(value):
         return []
     if (
-        len(rows := [each for each in value.values() if isinstance(each, dict) and _is_whole_row(each, [])])
+        len(rows := [item for item in value.values() if isinstance(item, dict) and _is_whole_row(item, [])])
         > _MOST_COPIES
     ):
         return rows
@@ -200,18 +202,18 @@ def single_rows(value: Any) -> list[Record]:
 
 
 def _leaves(value: Any, depth: int = 0) -> Iterator[tuple[str, Any]]:
-    pairs = value.items() if isinstance(value, dict) else (("", each) for each in value)
-    for key, each in pairs:
-        yield key, each
-        if isinstance(each, dict | list) and depth < 2 * _DEPTH:
-            yield from _leaves(each, depth + 1)
+    pairs = value.items() if isinstance(value, dict) else (("", item) for item in value)
+    for key, item in pairs:
+        yield key, item
+        if isinstance(item, dict | list) and depth < 2 * _DEPTH:
+            yield from _leaves(item, depth + 1)
 
 
 def loose_lines(value: Any) -> list[Record]:
     """Return the texts of a document in no known shape, if some are a node's log lines and it is no object's part."""
     leaves = list(_leaves(value)) if isinstance(value, dict | list) else []
     keys = Fields(dict.fromkeys((key for key, _ in leaves), "?"))
-    texts = [each for _, each in leaves if isinstance(each, str) and " " in each]
+    texts = [leaf for _, leaf in leaves if isinstance(leaf, str) and " " in leaf]
     if Role.OBJECT in keys or Role.REASON in keys or not any(map(has_node_envelope, texts)):
         return []
     return [{"line": line} for text in texts for line in text.splitlines()]

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Sequence
 
-from parsers.frames.common import Channel, Kind
-from parsers.frames.objects import Usage
 from parsers.kubectl.sink import Sink
 from parsers.kubectl.tree import Line
 from parsers.patterns import regex
+from parsers.records.common import Channel, Kind
+from parsers.records.objects import Usage
 from parsers.values.quantities import integer
 
 _DISK = regex(
@@ -19,7 +19,7 @@ _KEPT_MOUNTS = regex(r"/(?:var(?:/lib(?:/(?:containerd|docker|containers|kubelet
 
 
 def _df_bytes(written: str) -> int | None:
-    """df prints 1K blocks, or with -h a rounded number and a binary suffix."""
+    """Return a size that df printed, in bytes. df prints 1K blocks, or with -h a rounded number and a binary suffix."""
     number = written.rstrip("KMGT")
     if not re.fullmatch(r"\d{1,12}(\.\d+)?", number):
         return None
@@ -30,7 +30,7 @@ def _disk(sink: Sink, number: int, line: str) -> bool:
     if (row := _DISK.match(line.rstrip())) and _KEPT_MOUNTS.match(row["mount"]):
         size, used, free = (_df_bytes(row[name]) for name in ("size", "used", "free"))
         origin = sink.cite_row(number, line[row.start("size") :])
-        sink.frames.usage.append(
+        sink.records.usage.append(
             Usage(origin, row["mount"], used_bytes=used, available_bytes=free, capacity_bytes=size)
         )
     return bool(row)

@@ -1,4 +1,4 @@
-"""Read back the frames that `export` and `ticket` store."""
+"""Read back the records that `export` and `ticket` store."""
 
 from collections.abc import Callable
 
@@ -7,18 +7,18 @@ from msgspec.structs import replace
 
 from parsers.files.limits import UnreadableError
 from parsers.files.streams import Stream
-from parsers.frames.messages import decode_messages
-from parsers.frames.samples import Samples, joined
-from parsers.frames.tables import Frames
+from parsers.records.messages import decode_messages
+from parsers.records.samples import Samples, joined
+from parsers.records.sources import Records
 
 # Version 2 added kinds of message, which 0.1.0 cannot read, and columns. In version 1 those are unknown.
 FORMAT_VERSION = 2
 VERSION_KEY, FRAME_KEY = "kube_inquest_frames", "kube_inquest_frame"
 
 
-class StoredFrames(msgspec.Struct):
+class StoredRecords(msgspec.Struct):
     kube_inquest_frames: int
-    frames: msgspec.Raw
+    records: msgspec.Raw = msgspec.field(name="frames")
 
 
 class _StoredMessages(msgspec.Struct):
@@ -31,9 +31,9 @@ class _SampleColumns(msgspec.Struct):
     value: list[float]
 
 
-def encode_frames(frames: Frames) -> bytes:
-    """Return frames as JSON, with each table of samples as its columns."""
-    return msgspec.json.encode(frames, enc_hook=lambda table: table.to_dict(as_series=False))
+def encode_records(records: Records) -> bytes:
+    """Return records as JSON, with each table of samples as its columns."""
+    return msgspec.json.encode(records, enc_hook=lambda table: table.to_dict(as_series=False))
 
 
 def _samples(stored: object) -> Samples:
@@ -46,29 +46,31 @@ def _samples(stored: object) -> Samples:
         raise ValueError(str(error)) from None
 
 
-def decode_frames(data: bytes | msgspec.Raw) -> Frames:
+def decode_records(data: bytes | msgspec.Raw) -> Records:
     rows = msgspec.json.decode(data, type=_StoredMessages).messages
-    frames = msgspec.json.decode(data, type=Frames)
-    return replace(frames, messages=decode_messages(rows), samples=[_samples(each.table) for each in frames.samples])
+    records = msgspec.json.decode(data, type=Records)
+    return replace(
+        records, messages=decode_messages(rows), samples=[_samples(samples.table) for samples in records.samples]
+    )
 
 
-def rename_sources(frames: Frames, renamed: Callable[[str], str]) -> None:
+def rename_sources(records: Records, renamed: Callable[[str], str]) -> None:
     for rows in (
-        frames.messages,
-        frames.pods,
-        frames.nodes,
-        frames.settings,
-        frames.usage,
-        frames.revisions,
-        frames.series,
+        records.messages,
+        records.pods,
+        records.nodes,
+        records.settings,
+        records.usage,
+        records.revisions,
+        records.series,
     ):
         for row in rows:
             row.origin = replace(row.origin, source=renamed(row.origin.source))
-    for others in (frames.sources, frames.problems, frames.context):
+    for others in (records.sources, records.problems, records.context):
         for other in others:
             other.source = renamed(other.source)
-    for told in frames.context:
-        told.folder = renamed(told.folder)
+    for fact in records.context:
+        fact.folder = renamed(fact.folder)
 
 
 def _check_version(version: int) -> None:
@@ -76,10 +78,10 @@ def _check_version(version: int) -> None:
         raise UnreadableError(f"is in format version {version}; upgrade kube-inquest to open it")
 
 
-def _read_parquet(data: bytes) -> Frames:
+def _read_parquet(data: bytes) -> Records:
     import polars as pl
 
-    from parsers.frames import dataframes
+    from parsers.records import dataframes
 
     try:
         metadata = pl.read_parquet_metadata(data)
@@ -88,12 +90,12 @@ def _read_parquet(data: bytes) -> Frames:
         _check_version(int(metadata[VERSION_KEY]))
         name = metadata[FRAME_KEY]
         is_evidence = name in (*dataframes.ROW_TYPES, dataframes.SAMPLES)
-        return dataframes.from_data_frames({name: pl.read_parquet(data)}) if is_evidence else Frames()
+        return dataframes.from_data_frames({name: pl.read_parquet(data)}) if is_evidence else Records()
     except (pl.exceptions.PolarsError, KeyError) as error:
         raise ValueError(str(error)) from None
 
 
-def read_stored(name: str, stream: Stream, frames: Frames) -> None:
+def read_stored(name: str, stream: Stream, records: Records) -> None:
     data = b"".join(stream.blocks())
     folder = name[: max(name.rfind("/"), name.rfind("!")) + 1]
     try:
@@ -101,10 +103,10 @@ def read_stored(name: str, stream: Stream, frames: Frames) -> None:
             # An export's files share their sources, so all of them cite through one.
             stored, prefix = _read_parquet(data), f"{folder}messages.parquet!"
         else:
-            document = msgspec.json.decode(data, type=StoredFrames)
+            document = msgspec.json.decode(data, type=StoredRecords)
             _check_version(document.kube_inquest_frames)
-            stored, prefix = decode_frames(document.frames), folder
+            stored, prefix = decode_records(document.records), folder
     except ValueError as error:
         raise UnreadableError(f"is damaged ({str(error).splitlines()[0]})") from None
     rename_sources(stored, lambda source: prefix + source)
-    frames.extend(stored)
+    records.extend(stored)

@@ -24,7 +24,7 @@ _BREAK = "\x1e"  # Stands for a line break inside a cell, so that each row is on
 _ALL_BUT_QUOTES_AND_BREAKS = bytes(set(range(256)) - set(b'"\n'))
 
 
-class Layout(Struct, frozen=True):
+class CsvLayout(Struct, frozen=True):
     delimiter: str
     names: list[str]
     header_lines: int
@@ -57,7 +57,7 @@ def _cells(lines: list[str] | io.StringIO, delimiter: str, **dialect: Any) -> It
         return
 
 
-def _layout(lines: list[str], skipped: int, delimiter: str) -> Layout | None:
+def _layout(lines: list[str], skipped: int, delimiter: str) -> CsvLayout | None:
     rows = _cells(io.StringIO("".join(lines[skipped:]), newline=""), delimiter)
     names, header_lines = [name.strip() for name in next(rows, [])], skipped + 1
     if not any(names):
@@ -81,16 +81,18 @@ def _layout(lines: list[str], skipped: int, delimiter: str) -> Layout | None:
         return None
     is_plainly_a_log = has_message and delimiter != "\t"
     if any(is_row(row, is_nested=not is_plainly_a_log) or (has_message and unreadable_time(row)) for row in fitting):
-        return Layout(delimiter, names, header_lines, fitting)
+        return CsvLayout(delimiter, names, header_lines, fitting)
     return None
 
 
-def layout_of(head: bytes) -> Layout | None:
+def layout_of(head: bytes) -> CsvLayout | None:
     """Return how a store's CSV is laid out, or None where the text is no such CSV."""
     csv.field_size_limit(limits.LINE_BYTES)
     lines = [line.decode(errors="replace") for line in head.splitlines(keepends=True)]
     for skipped, line in enumerate(lines[:_TITLE_LINES]):
-        delimiters = [each for each in ",;\t|" if each in line] or ([","] if len(line) < 30 and not skipped else [])
+        delimiters = [separator for separator in ",;\t|" if separator in line] or (
+            [","] if len(line) < 30 and not skipped else []
+        )
         for delimiter in delimiters if not line.startswith("{") else ():
             if layout := _layout(lines, skipped, delimiter):
                 return layout
@@ -119,7 +121,7 @@ def _one_line_each(piece: bytes, delimiter: str) -> tuple[bytes, bytes, int]:
 class Rows:
     """Makes a stream's pieces hold the rows after the header, each on one line."""
 
-    def __init__(self, stream: Stream, layout: Layout) -> None:
+    def __init__(self, stream: Stream, layout: CsvLayout) -> None:
         self._stream, self._layout = stream, layout
         self.count = 0
         for _ in range(layout.header_lines):

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from parsers.frames.common import Stamp
 from parsers.kubectl.tree import Tree, branch
 from parsers.logs.structured import field_stamp, time_of
+from parsers.records.common import Stamp
 from parsers.values.fields import OBJECT_KEYS, Fields, Record, Role, opened
 
 _DEPTH = 6
@@ -48,25 +48,25 @@ def _written(stamp: Stamp | None) -> str | None:
 def _rebuilt(fields: Fields) -> Tree | None:
     reason = fields.text(Role.REASON)
     # Beats give every row an `event.kind` in lower case, which is not the object's.
-    kind = next((each for each in fields.texts(Role.KIND) if each[0].isupper()), None)
+    kind = next((text for text in fields.texts(Role.KIND) if text[0].isupper()), None)
     # Of the many fields called `name`, the object's is the one that says so, or stands beside the reason.
     beside = fields.ranked(Role.REASON)[0].path.rpartition(".")[0] if reason else None
     named = fields.ranked(Role.NAME)
-    names = [each.value for each in named if "object" in each.path.lower()] or [
-        each.value for each in named if each.path.rpartition(".")[0] == beside
+    names = [field.value for field in named if "object" in field.path.lower()] or [
+        field.value for field in named if field.path.rpartition(".")[0] == beside
     ]
     if not (reason and kind and names):
         return None
     # Azure's `Computer`, like any plain host, may be the collecting node.
     host = fields.text(Role.REPORTER_HOST) or next(
-        (each.value for each in fields.ranked(Role.HOST) if each.path.replace(".", "").endswith("sourcehost")), None
+        (field.value for field in fields.ranked(Role.HOST) if field.path.replace(".", "").endswith("sourcehost")), None
     )
     about = {"namespace": Role.NAMESPACE, "uid": Role.UID, "fieldPath": Role.FIELD_PATH}
     return {
         "involvedObject": {"kind": kind, "name": names[0]} | {key: fields.text(role) for key, role in about.items()},
         "reason": reason,
         "message": fields.text(Role.MESSAGE),
-        "count": next((each.value for each in fields.ranked(Role.COUNT)), None),
+        "count": next((field.value for field in fields.ranked(Role.COUNT)), None),
         "source": {"component": fields.text(Role.REPORTER), "host": host},
         "firstTimestamp": _written(field_stamp(fields, Role.FIRST_SEEN)),
         "lastTimestamp": _written(field_stamp(fields, Role.LAST_SEEN) or time_of(fields)),

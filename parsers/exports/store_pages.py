@@ -9,7 +9,7 @@ from parsers.exports.log_stores import Slice, Table
 from parsers.values.fields import Record
 
 
-class Places(str):
+class RowPointers(str):
     """A pointer's template for rows that lie in several lists."""
 
     __slots__ = ("_lists", "_starts")
@@ -31,7 +31,7 @@ class Places(str):
 
 class Pages:
     def __init__(self) -> None:
-        self.places, self._count = Places("row {}"), 0
+        self.places, self._count = RowPointers("row {}"), 0
         self._last_answer: Any = None
         self._unfinished: str | None = None
 

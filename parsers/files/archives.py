@@ -101,7 +101,10 @@ def zip_members(file: IO[bytes], stream: Stream) -> Iterator[Member]:
 
 
 def _zip_members_without_index(file: IO[bytes], stream: Stream) -> Iterator[Member]:
-    """A zip's index is at its end, so a cut one is read by the header in front of each member."""
+    """Yield the members of a zip that was cut short.
+
+    A zip's index is at its end, so a cut one is read by the header in front of each member.
+    """
     import struct
     import zlib
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 
 from parsers.files.limits import UnreadableError
-from parsers.frames.tables import Context
 from parsers.patterns import regex
+from parsers.records.sources import Context
 
 COLLECTED_VERSION = 1  # Of the bundles that `collect` writes.
 
@@ -50,13 +50,13 @@ _FACTS = tuple(
         (r"collection\.json", "booted", r'"booted": *(\d{10})\b'),
     )
 )
-_TELLS = regex(
+_CONTEXT_FILES = regex(
     r"(?:hostname|uname\.txt|_info\.json|date|--utc|timedatectl|time\.json|stat|stat\.txt|timestamp|collection\.json)$"
 )
 
 
-def tells_context(name: str) -> bool:
-    return bool(_TELLS.search(name)) and any(place.match(name) for place, _, _ in _FACTS)
+def holds_context(name: str) -> bool:
+    return bool(_CONTEXT_FILES.search(name)) and any(place.match(name) for place, _, _ in _FACTS)
 
 
 def context_in(name: str, content: str) -> Iterator[Context]:
@@ -67,11 +67,14 @@ def context_in(name: str, content: str) -> Iterator[Context]:
         if where := place.match(name):
             values = re.findall(pattern, content)
             for value in values if key == "missing" else values[:1]:
-                yield from (Context(folder, key, value, name) for folder in _folders_told_of(where))
+                yield from (Context(folder, key, value, name) for folder in _folders_described(where))
 
 
-def _folders_told_of(where: re.Match[str]) -> list[str]:
-    """What one node says of itself holds for its own folders, and not for the whole bundle."""
+def _folders_described(where: re.Match[str]) -> list[str]:
+    """Return the folders that a bundle's fact holds for.
+
+    What one node says of itself holds for its own folders, and not for the whole bundle.
+    """
     if node := where.groupdict().get("before"):
         return [f"{where[1]}host-collectors/{node}/"]
     if node := where.groupdict().get("after"):

@@ -62,7 +62,10 @@ class Document:
         self.lines = 0  # Line breaks in the parts that were read.
 
     def _blocks(self) -> Iterator[bytes]:
-        """A document is one line, or ends at a closing bracket in the first column, or where a line starts another."""
+        """Yield the stream's JSON documents as bytes.
+
+        A document is one line, or ends at a closing bracket in the first column, or where a line starts another.
+        """
         opener, last = self._stream.peek(1), b""
         closer = _CLOSER[opener]
         ends = {b"\n": 1}

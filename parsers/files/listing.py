@@ -28,7 +28,7 @@ class Input(NamedTuple):
 
 
 def _why_not_followed(link: str, top: str | None) -> str | None:
-    """`top` is the folder of the bundle that holds the link."""
+    """Return why a link is not followed, if it is not. `top` is the folder of the bundle that holds the link."""
     target = os.path.realpath(link)
     if top is not None and not target.startswith(os.path.join(os.path.realpath(top), "")):
         return "is a link that leaves its bundle, and was not followed: it would lead to this machine's own files"
@@ -57,11 +57,11 @@ def _walk(folder: str, walked: set[str], links: list[str]) -> Iterator[Input]:
 
 
 def _in_folder(folder: str) -> list[Input]:
-    """Links come last, so that a file with two names keeps its own."""
+    """Return a folder's files. Links come last, so that a file with two names keeps its own."""
     walked: set[str] = set()
     links: list[str] = []
     found = list(_walk(folder, walked, links))
-    layouts = passed_over.Layouts(each.name for each in found)
+    layouts = passed_over.Layouts(file.name for file in found)
     for link in links:  # It grows as linked folders are walked.
         top, target = layouts.top_of(link), os.path.join(os.path.realpath(link), "")
         is_a_loop = os.path.join(os.path.realpath(os.path.dirname(link)), "").startswith(target)
@@ -79,15 +79,18 @@ def _in_folder(folder: str) -> list[Input]:
 
 
 def _once_each(found: Iterable[Input]) -> list[Input]:
-    """Of a file's several names, keep one that is read: the one that was given, or else the one that is no link."""
+    """Return each file once.
+
+    Of a file's several names, keep one that is read: the one that was given, or else the one that is no link.
+    """
     best: dict[str, tuple[tuple[bool, bool, bool, str], Input]] = {}
-    for each in found:
-        is_local = each.size is not None and "://" not in each.name
-        real = os.path.realpath(each.name) if is_local else each.name
-        rank = (not each.was_named, bool(each.why_not), real != os.path.abspath(each.name), each.name)
+    for file in found:
+        is_local = file.size is not None and "://" not in file.name
+        real = os.path.realpath(file.name) if is_local else file.name
+        rank = (not file.was_named, bool(file.why_not), real != os.path.abspath(file.name), file.name)
         if real not in best or rank < best[real][0]:
-            best[real] = rank, each
-    return [each for _, each in best.values()]
+            best[real] = rank, file
+    return [file for _, file in best.values()]
 
 
 def inputs(paths: Iterable[str]) -> list[Input]:
@@ -102,15 +105,15 @@ def inputs(paths: Iterable[str]) -> list[Input]:
             found += _in_folder(path)
         else:
             found.append(Input(path, os.path.getsize(path) if os.path.isfile(path) else None))
-    layouts = passed_over.Layouts(each.name for each in found)
+    layouts = passed_over.Layouts(file.name for file in found)
     judged = (
-        each._replace(why_not=passed_over.APPLICATIONS_LOG)
-        if not each.was_named and layouts.is_applications(each.name)
-        else each
-        for each in found
-        if each.was_named or not layouts.is_system_file(each.name)
+        file._replace(why_not=passed_over.APPLICATIONS_LOG)
+        if not file.was_named and layouts.is_applications(file.name)
+        else file
+        for file in found
+        if file.was_named or not layouts.is_system_file(file.name)
     )
-    return sorted(_once_each(judged), key=lambda each: each.name)
+    return sorted(_once_each(judged), key=lambda file: file.name)
 
 
 def opened(source: Input) -> AbstractContextManager[IO[bytes]]:

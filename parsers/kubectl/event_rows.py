@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
-from parsers.frames.common import Channel, Kind
 from parsers.kubectl.events import about_whom, note_event
 from parsers.kubectl.sink import Sink
 from parsers.kubectl.tables import AGE, POD_ROW
 from parsers.kubectl.tree import Line
 from parsers.logs.envelopes import plain_quotes
 from parsers.patterns import regex
+from parsers.records.common import Channel, Kind
 from parsers.values import stamps
 from parsers.values.mentions import may_mention
 from parsers.values.quantities import integer
@@ -50,14 +50,17 @@ def scheduled_in(lines: Sequence[Line]) -> Fields:
     """Return the pod and the node that the `Scheduled` rows of one description agree on."""
     rows = (line for _, line in lines if "Successfully assigned" in line and _EVENT.match(line.lstrip(" \t|")))
     said = [reading[0] for line in rows if (reading := read_notice(None, line))]
-    if len({each.get("pod") for each in said}) != 1:
+    if len({fields.get("pod") for fields in said}) != 1:
         return {}
-    values = {key: {each.get(key) for each in said} for key in ("namespace", "pod", "host")}
+    values = {key: {fields.get(key) for fields in said} for key in ("namespace", "pod", "node")}
     return {key: value for key, own in values.items() if len(own) == 1 and (value := own.pop())}
 
 
 def _sections(lines: Sequence[Line], subject: Fields) -> Iterator[tuple[Sequence[Line], Fields]]:
-    """The events under one heading are one object's, even where the rest of its description was cut away."""
+    """Yield the lines under each heading, with their object.
+
+    The events under one heading are one object's, even where the rest of its description was cut away.
+    """
     if subject:
         yield lines, subject
         return
@@ -129,7 +132,7 @@ def _times(before: str, after: str) -> Fields:
     if wide := _WIDE_END.search(after[-300:]) if after[-17:-16] == "." else None:
         ages += filter(None, [_age(wide[1])])
     times = sorted(ages, key=lambda age: age.age_s or 0) or sorted(
-        filter(None, map(stamps.stamp, _ISO.findall(before))), key=lambda each: -(each.face_us or 0)
+        filter(None, map(stamps.stamp, _ISO.findall(before))), key=lambda stamp: -(stamp.wall_us or 0)
     )
     fields: Fields = {"stamp": times[0], "first": times[-1]} if times else {}
     fields["count"] = integer(count[1]) if count else integer(wide[2]) if wide else None
@@ -146,8 +149,8 @@ def _about(before: str, after: str, subject: Fields, namespace: str | None) -> F
         fields |= about_whom(named[2], named[1], namespace, before)
     elif "pod" in fields or "snapshot" in fields:
         fields["container"] = about_whom("Pod", None, None, f"{before} {after[:200]}")["container"]
-    if host := _REPORTER.search(f"{before} {after[:300]}"):
-        fields["host"] = host[1] or host[2]
+    if node := _REPORTER.search(f"{before} {after[:300]}"):
+        fields["node"] = node[1] or node[2]
     return fields
 
 

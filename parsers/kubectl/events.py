@@ -4,13 +4,13 @@ import re
 
 import msgspec
 
-from parsers.frames.common import Channel, Kind, Origin
-from parsers.frames.node_logs import Reason
 from parsers.kubectl.pods import read_pod
 from parsers.kubectl.sink import Sink
 from parsers.kubectl.tree import Tree, branch, moment, number, text
 from parsers.logs.structured import record_stamp
 from parsers.patterns import regex
+from parsers.records.common import Channel, Kind, Origin
+from parsers.records.node_logs import Reason
 from parsers.values.mentions import mention_in
 from parsers.wordings.events import read_notice
 from parsers.wordings.wording import Fields
@@ -22,7 +22,7 @@ _SPEAKS_OF_AN_END = regex(rb'OOM|Evict|Preempt|DisruptionTarget|"exitCode":137|[
 def about_whom(kind: str | None, name: str | None, namespace: str | None, field_path: str | None) -> Fields:
     """Return the subject fields of an event about this object."""
     if (kind or "").lower() == "node":
-        return {"host": name} if name else {}
+        return {"node": name} if name else {}
     if (kind or "").lower() != "pod":
         return {"namespace": namespace}
     container = re.search(r"ontainers\{([^}]+)\}", field_path or "")
@@ -50,7 +50,7 @@ def read_event(sink: Sink, tree: Tree, pointer: str) -> str:
             or moment(branch(tree, "metadata"), "creationTimestamp"),
             "first": moment(tree, "firstTimestamp", "deprecatedFirstTimestamp", "eventTime"),
             "count": number(series, "count") or number(tree, "count") or number(tree, "deprecatedCount"),
-            "host": text(reporter, "host") if text(reporter, "component") in _NODE_REPORTERS else None,
+            "node": text(reporter, "host") if text(reporter, "component") in _NODE_REPORTERS else None,
         }
         subject |= about_whom(
             text(about, "kind"), text(about, "name"), text(about, "namespace"), text(about, "fieldPath")

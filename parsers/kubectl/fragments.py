@@ -211,36 +211,44 @@ class _Builder:
             "DisruptionTarget",
         ):
             return _CONDITION
-        if key.name == "name" and any(each.path == _ITEM for each in self.stack):
+        if key.name == "name" and any(report.path == _ITEM for report in self.stack):
             return _ITEM
         return _HOMES.get(key.name)
 
     def _find_parent(self, key: _Key) -> bool:
         home = self._home(key)
         for depth in range(len(self.stack) - 1, -1, -1):
-            each = self.stack[depth]
+            report = self.stack[depth]
             is_repeat = (
-                key.name in each.tree and self.is_flat and each.siblings is None and depth > 0 and home != each.path
+                key.name in report.tree
+                and self.is_flat
+                and report.siblings is None
+                and depth > 0
+                and home != report.path
             )
-            if _takes(each, key) and not is_repeat and not (home == _TERMINATED and len(each.path) < 2):
+            if _takes(report, key) and not is_repeat and not (home == _TERMINATED and len(report.path) < 2):
                 del self.stack[depth + 1 :]
                 return True
             # A branch that the paste itself opened is surer of its keys than one further down that takes them too.
             is_taken_below = any(key.name in lower.shape for lower in self.stack[1:depth]) and home != _TERMINATED
-            if home and each.path == home[: len(each.path)] and (each.opened_at is not None or not is_taken_below):
+            if (
+                home
+                and report.path == home[: len(report.path)]
+                and (report.opened_at is not None or not is_taken_below)
+            ):
                 del self.stack[depth + 1 :]
-                for name in home[len(each.path) :]:
+                for name in home[len(report.path) :]:
                     self._enter(name, None)
                 return _takes(self.stack[-1], key)
-            if each.opened_at is not None:
+            if report.opened_at is not None:
                 return False
         return False
 
     def add(self, key: _Key) -> None:
-        for depth, each in enumerate(self.stack if not self.is_flat else ()):
-            is_closed = each.opened_at is not None and key.indent <= each.opened_at
+        for depth, report in enumerate(self.stack if not self.is_flat else ()):
+            is_closed = report.opened_at is not None and key.indent <= report.opened_at
             # A signal has no other place to be, however unevenly it was typed.
-            is_outdented = each.keys_at is not None and key.indent < each.keys_at and key.name not in SIGNALS
+            is_outdented = report.keys_at is not None and key.indent < report.keys_at and key.name not in SIGNALS
             if depth and (is_closed or is_outdented):
                 del self.stack[depth:]
                 break

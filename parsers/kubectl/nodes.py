@@ -1,10 +1,10 @@
 """Nodes, and what a node reports: its settings, statistics and images."""
 
-from parsers.frames.common import Channel, Kind
-from parsers.frames.objects import Node, Setting, Taint, Usage, Via
-from parsers.frames.tables import Problem
 from parsers.kubectl.sink import Sink
 from parsers.kubectl.tree import Tree, Word, amount, branch, branches, moment, number, text
+from parsers.records.common import Channel, Kind
+from parsers.records.objects import Node, Setting, Taint, Usage, Via
+from parsers.records.sources import FileError
 from parsers.wordings import kubelet_config
 
 PRESSURES = ("MemoryPressure", "DiskPressure", "PIDPressure")
@@ -14,11 +14,11 @@ def read_node(sink: Sink, tree: Tree, pointer: str) -> str:
     status, metadata = branch(tree, "status"), branch(tree, "metadata")
     name, info, conditions = text(metadata, "name"), branch(status, "nodeInfo"), branches(status, "conditions")
     beats = [beat for condition in conditions if (beat := moment(condition, "lastHeartbeatTime"))]
-    sink.frames.nodes.append(
+    sink.records.nodes.append(
         Node(
             sink.cite(f"{pointer}/status", f"Node {name}", metadata.get("name")),
             name,
-            observed=max(beats, key=lambda beat: beat.face_us or 0, default=None),
+            observed=max(beats, key=lambda beat: beat.wall_us or 0, default=None),
             kubelet_version=text(info, "kubeletVersion"),
             runtime_version=text(info, "containerRuntimeVersion"),
             kernel_version=text(info, "kernelVersion"),
@@ -40,7 +40,7 @@ def read_node(sink: Sink, tree: Tree, pointer: str) -> str:
             fields = {
                 "kind": Kind.NODE_NOT_READY if which == "Ready" else Kind.PRESSURE_ON,
                 "resource": which,
-                "host": name,
+                "node": name,
                 "stamp": moment(condition, "lastTransitionTime"),
             }
             where = f"{pointer}/status/conditions/{index}"
@@ -51,23 +51,25 @@ def read_node(sink: Sink, tree: Tree, pointer: str) -> str:
 def read_settings(sink: Sink, config: Tree, pointer: str, via: Via) -> str:
     if via == "drop-in" and ".conf" not in sink.source.rpartition("/")[2]:
         what = "lies among drop-ins, but the kubelet reads only those named *.conf; its settings were not applied"
-        sink.frames.problems.append(Problem(sink.source, what))
+        sink.records.problems.append(FileError(sink.source, what))
         return "kubelet config"
     values = list(kubelet_config.config_values(config))
     # A whole file shows that the defaults hold for what it omits. A fragment shows neither that nor its values' types.
-    is_whole = not any(isinstance(parsed, Word) for parsed in (config.get("kind"), *(each for _, _, each in values)))
+    is_whole = not any(
+        isinstance(parsed, Word) for parsed in (config.get("kind"), *(amount for _, _, amount in values))
+    )
     for key, value, parsed in values:
         origin = sink.cite(f"{pointer}/{key.replace('.', '/', 1)}", f"{key}: {value}", parsed)
         is_mistyped = is_whole and via != "configz" and kubelet_config.is_mistyped(key, parsed)
-        sink.frames.settings.append(Setting(origin, key, value, via, is_mistyped=is_mistyped))
+        sink.records.settings.append(Setting(origin, key, value, via, is_mistyped=is_mistyped))
     if is_whole:
-        sink.frames.settings.append(Setting(sink.cite(pointer, "KubeletConfiguration"), kubelet_config.WHOLE, "", via))
+        sink.records.settings.append(Setting(sink.cite(pointer, "KubeletConfiguration"), kubelet_config.WHOLE, "", via))
     return "configz" if via == "configz" else "kubelet config"
 
 
 def read_statistics(sink: Sink, tree: Tree, pointer: str) -> str:
     node = branch(tree, "node")
-    host, memory = text(node, "nodeName"), branch(node, "memory")
+    name, memory = text(node, "nodeName"), branch(node, "memory")
 
     def add(what: str, part: Tree, used_key: str, where: str, pod: Tree) -> None:
         used, available = number(part, used_key), number(part, "availableBytes")
@@ -80,16 +82,16 @@ def read_statistics(sink: Sink, tree: Tree, pointer: str) -> str:
             origin = sink.cite(f"{pointer}{where}", f"{used_key}: {used}")
             names = text(pod, "namespace"), text(pod, "name"), text(pod, "uid")
             counts = number(part, "inodesUsed"), None if pod else number(part, "inodes")
-            row = Usage(origin, what, host, *names, used, available, capacity, moment(part, "time"), *counts)
-            sink.frames.usage.append(row)
+            row = Usage(origin, what, name, *names, used, available, capacity, moment(part, "time"), *counts)
+            sink.records.usage.append(row)
 
     def add_processes(part: Tree, used_key: str, where: str, pod: Tree) -> None:
         if (used := number(part, used_key)) is not None:
             origin = sink.cite(f"{pointer}{where}", f"{used_key}: {used}")
             names = text(pod, "namespace"), text(pod, "name"), text(pod, "uid")
             when, most = moment(memory, "time"), number(part, "maxpid")
-            sink.frames.usage.append(
-                Usage(origin, "pids", host, *names, observed=when, used_count=used, capacity_count=most)
+            sink.records.usage.append(
+                Usage(origin, "pids", name, *names, observed=when, used_count=used, capacity_count=most)
             )
 
     add("memory", memory, "workingSetBytes", "/node/memory", {})

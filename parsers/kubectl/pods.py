@@ -2,10 +2,10 @@
 
 import marshal
 
-from parsers.frames.common import Channel, Kind, Stamp
-from parsers.frames.objects import Container, EmptyDir, Heap, Manager, Pod
 from parsers.kubectl.sink import Sink
 from parsers.kubectl.tree import Tree, amount, branch, branches, container_reason, moment, number, text
+from parsers.records.common import Channel, Kind, Stamp
+from parsers.records.objects import Container, EmptyDir, Heap, Manager, Pod
 from parsers.values.heap import heap_ceiling
 from parsers.values.stamps import stamp
 from parsers.values.workloads import top_owner
@@ -46,28 +46,28 @@ def _managed_by(metadata: Tree) -> Manager | None:
 def container_heap(spec: Tree) -> Heap | None:
     if not (spec.get("env") or spec.get("args") or spec.get("command")):
         return None
-    arguments = [str(each) for key in ("command", "args") if isinstance(spec.get(key), list) for each in spec[key]]
-    variables = {str(each.get("name")): str(each["value"]) for each in branches(spec, "env") if "value" in each}
+    arguments = [str(word) for key in ("command", "args") if isinstance(spec.get(key), list) for word in spec[key]]
+    variables = {str(entry.get("name")): str(entry["value"]) for entry in branches(spec, "env") if "value" in entry}
     return heap_ceiling(arguments, variables)
 
 
 def _latest(status: Tree) -> Stamp | None:
     """Return the latest time in a status. The API writes them all alike, so they compare as text."""
-    times = [each.get("lastTransitionTime") for each in branches(status, "conditions")]
+    times = [condition.get("lastTransitionTime") for condition in branches(status, "conditions")]
     times.append(status.get("startTime"))
     for container in branches(status, "containerStatuses"):
         for slot in _SLOTS:
             if (states := container.get(slot)) and isinstance(states, dict):
                 for state in states.values():
                     times.append(isinstance(state, dict) and (state.get("finishedAt") or state.get("startedAt")))
-    written = [each for each in times if isinstance(each, str)]
+    written = [time for time in times if isinstance(time, str)]
     if written and (latest := max(written)).endswith("Z") and "".join(written).count("Z") == len(written):
         return stamp(latest)
-    return max(filter(None, map(stamp, written)), key=lambda each: each.face_us or 0, default=None)
+    return max(filter(None, map(stamp, written)), key=lambda stamp: stamp.wall_us or 0, default=None)
 
 
 def _container(spec: Tree, status: Tree, is_init: bool) -> Container:
-    """Replicas share one record, which is worked out once."""
+    """Return a container's record. Replicas share one record, which is worked out once."""
     said = spec, status.get("name"), status.get("image"), status.get("resources"), is_init
     try:
         key = marshal.dumps(said, 2)
@@ -102,10 +102,10 @@ def _containers(spec: Tree, status: Tree) -> tuple[Container, ...]:
     for specs, statuses in (("containers", "containerStatuses"), ("initContainers", "initContainerStatuses")):
         if specs not in spec and statuses not in status:
             continue
-        shown = {text(each, "name"): each for each in branches(status, statuses)}
+        shown = {text(item, "name"): item for item in branches(status, statuses)}
         is_init = specs != "containers"
-        found += [_container(each, shown.pop(text(each, "name"), {}), is_init) for each in branches(spec, specs)]
-        found += [_container({}, each, is_init) for each in shown.values()]
+        found += [_container(item, shown.pop(text(item, "name"), {}), is_init) for item in branches(spec, specs)]
+        found += [_container({}, status, is_init) for status in shown.values()]
     return tuple(found)
 
 
@@ -114,11 +114,11 @@ def read_pod(sink: Sink, tree: Tree, pointer: str, template_of: str | None = Non
     name, resources = text(metadata, "name"), branch(spec, "resources")
     owner = _owner(metadata)
     subject: Fields = {
-        "host": text(spec, "nodeName"),
+        "node": text(spec, "nodeName"),
         "namespace": text(metadata, "namespace"),
         "pod": name,
         "pod_uid": text(metadata, "uid"),
-        "snapshot": str(len(sink.frames.pods)),
+        "snapshot": str(len(sink.records.pods)),
     }
     pod = Pod(
         sink.cite(f"{pointer}/metadata/name", f"name: {name}", metadata.get("name")),
@@ -147,7 +147,7 @@ def read_pod(sink: Sink, tree: Tree, pointer: str, template_of: str | None = Non
             if isinstance(source := volume.get("emptyDir"), dict)
         ),
     )  # fmt: skip
-    sink.frames.pods.append(pod)
+    sink.records.pods.append(pod)
     _read_ending(sink, tree, pod, subject, pointer)
     for key in ("containerStatuses", "initContainerStatuses"):
         for index, container in enumerate(branches(status, key)):

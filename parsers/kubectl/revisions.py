@@ -2,11 +2,11 @@
 
 import msgspec
 
-from parsers.frames.revisions import Invocation, Renumbered, Revision
-from parsers.frames.tables import Frames
 from parsers.kubectl.pods import read_pod
 from parsers.kubectl.sink import Sink
 from parsers.kubectl.tree import Tree, branch, branches, moment, number, text
+from parsers.records.revisions import Invocation, Renumbered, Revision
+from parsers.records.sources import Records
 from parsers.values.quantities import integer
 
 _NUMBER, _EARLIER = "deployment.kubernetes.io/revision", "deployment.kubernetes.io/revision-history"
@@ -24,13 +24,13 @@ def read_revision(sink: Sink, tree: Tree, pointer: str, kind: str, invocations: 
     metadata = branch(tree, "metadata")
     name, annotations = text(metadata, "name"), branch(metadata, "annotations")
     spec = branch(branch(branch(branch(tree, "data") or tree, "spec"), "template"), "spec")
-    read_pod(aside := Sink(sink.source, Frames()), {"metadata": metadata, "spec": spec}, pointer, kind)
-    if not (template := aside.frames.pods[0]).owner:
+    read_pod(aside := Sink(sink.source, Records()), {"metadata": metadata, "spec": spec}, pointer, kind)
+    if not (template := aside.records.pods[0]).owner:
         return False
     own_number = number(tree, "revision") or number(annotations, _NUMBER)
     earlier = map(integer, (text(annotations, _EARLIER) or "").split(","))
     said = f"{kind} {name}" + (f", revision {own_number}" if own_number else "")
-    sink.frames.revisions.append(
+    sink.records.revisions.append(
         Revision(
             sink.cite(f"{pointer}/metadata/name", said, metadata.get("name")),
             text(metadata, "namespace"),
@@ -40,9 +40,9 @@ def read_revision(sink: Sink, tree: Tree, pointer: str, kind: str, invocations: 
             moment(metadata, "creationTimestamp"),
             template.containers,
             tuple(
-                Invocation(text(each, "name"), invocations.setdefault(invocation_of(each), len(invocations)))
+                Invocation(text(container, "name"), invocations.setdefault(invocation_of(container), len(invocations)))
                 for key in ("containers", "initContainers")
-                for each in branches(spec, key)
+                for container in branches(spec, key)
             ),
             tuple(map(Renumbered, filter(None, earlier))),
         )

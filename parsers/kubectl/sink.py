@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from parsers.frames.common import Channel, Kind, Origin
-from parsers.frames.messages import message_of
-from parsers.frames.node_logs import Mention, Topic
-from parsers.frames.tables import Frames, Problem
 from parsers.kubectl.tree import Word
+from parsers.records.common import Channel, Kind, Origin
+from parsers.records.messages import message_of
+from parsers.records.node_logs import Mention, Topic
+from parsers.records.sources import FileError, Records
 from parsers.wordings.events import WATCHED_REASONS
 from parsers.wordings.wording import Fields
 from parsers.wordings.wrapping import EXCERPT_CHARS, as_written
@@ -18,8 +18,8 @@ _PODS_MENTIONED = 200  # In one source. Further mentions are counted without the
 class Sink:
     """Takes one source's records."""
 
-    def __init__(self, source: str, frames: Frames) -> None:
-        self.source, self.frames = source, frames
+    def __init__(self, source: str, records: Records) -> None:
+        self.source, self.records = source, records
         self.formats: dict[str, None] = {}
         self.events = 0
         self._unknown_events = 0
@@ -38,19 +38,19 @@ class Sink:
         return Origin(self.source, number, None, text.strip()[:_ROW_CHARS])
 
     def say(self, fields: Fields, channel: Channel, origin: Origin) -> None:
-        position = origin.line or len(self.frames.messages)
-        self.frames.messages.append(message_of({**fields, "channel": channel, "origin": origin, "position": position}))
+        position = origin.line or len(self.records.messages)
+        self.records.messages.append(message_of({**fields, "channel": channel, "origin": origin, "position": position}))
 
     def mention(self, topic: Topic, origin: Origin, pod: str | None = None) -> None:
         """Count a line that speaks of something in unknown words. The first of each topic and pod is cited."""
         if (topic, pod) not in self._mentions and len(self._mentions) >= _PODS_MENTIONED:
             pod = None
         if not (known := self._mentions.get((topic, pod))):
-            position = origin.line or len(self.frames.messages)
+            position = origin.line or len(self.records.messages)
             known = self._mentions[topic, pod] = Mention(
                 Kind.MENTION, Channel.TABLE, origin, position, pod=pod, topic=topic
             )
-            self.frames.messages.append(known)
+            self.records.messages.append(known)
         known.count = (known.count or 0) + 1
 
     def event(self, subject: Fields, reason: str | None, reading: tuple[Fields, str] | None, origin: Origin) -> None:
@@ -61,4 +61,4 @@ class Sink:
         elif reason in WATCHED_REASONS and not self._unknown_events:
             self._unknown_events += 1
             what = f"has a {reason} event whose message is cut or has an unknown wording; it may hide an incident"
-            self.frames.problems.append(Problem(self.source, what, origin.line))
+            self.records.problems.append(FileError(self.source, what, origin.line))

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from parsers.frames.common import Channel, Kind
-from parsers.frames.node_logs import PodRow
-from parsers.frames.objects import Node, Pod
 from parsers.kubectl.sink import Sink
 from parsers.kubectl.tree import Line, container_reason
 from parsers.patterns import regex
+from parsers.records.common import Channel, Kind
+from parsers.records.node_logs import PodRow
+from parsers.records.objects import Node, Pod
 from parsers.values.quantities import integer
 from parsers.wordings.events import read_notice
 from parsers.wordings.wording import NAME
@@ -18,7 +18,7 @@ from parsers.wordings.wrapping import as_written
 AGE = r"(?:\d{1,4}[ydhms]){1,2}"
 POD_ROW = regex(
     rf"\s*(?:(?P<namespace>{NAME})\s+)?(?:pod/)?(?P<pod>{NAME})\s+(?:●\s+)?\d+/\d+\s+(?P<status>[A-Z][\w:/-]+\.?|(?i:oomkilled)|ＯＯＭ\w+)"
-    rf"(?:\s+(?P<restarts>\d{{1,9}})(?: \([^)]{{1,20}}\))?(?:\s+(?:{AGE}|<\w+>)(?:\s+\S+\s+(?P<host>{NAME}))?)?)?"
+    rf"(?:\s+(?P<restarts>\d{{1,9}})(?: \([^)]{{1,20}}\))?(?:\s+(?:{AGE}|<\w+>)(?:\s+\S+\s+(?P<node>{NAME}))?)?)?"
     r"(?=\s|$)"
 )
 _SHORT_POD = regex(
@@ -64,29 +64,29 @@ class RowReader(Struct):
         if not (row := POD_ROW.match(line) or _SHORT_POD.match(line)):
             return None
         part = row.groupdict()
-        written, pod, restarts, host = part["namespace"], part["pod"], part.get("restarts"), part.get("host")
+        written, pod, restarts, node = part["namespace"], part["pod"], part.get("restarts"), part.get("node")
         namespace, end = written if written and not written.isdigit() else self.asked.namespace, row.end("status")
         origin, status = self.sink.cite_row(number, line[:end]), container_reason(part["status"].removeprefix("Init:"))
-        self.sink.frames.pods.append(Pod(origin, host, namespace, pod))
+        self.sink.records.pods.append(Pod(origin, node, namespace, pod))
         if status in _HEALTHY:
             return "pod table"
         if (reading := read_notice(status, line[end:])) and reading[0]["kind"] is not Kind.DISRUPTED:
-            fields = {"host": host, "namespace": namespace, "pod": pod, **reading[0]}
+            fields = {"node": node, "namespace": namespace, "pod": pod, **reading[0]}
             self.sink.say(fields, Channel.STATUS, self.sink.cite_row(number, as_written(reading[1], line)))
         elif status in _ROW_STATUSES:
-            said = PodRow(Kind.POD_ROW, Channel.TABLE, origin, number, host=host, namespace=namespace, pod=pod)
+            said = PodRow(Kind.POD_ROW, Channel.TABLE, origin, number, node=node, namespace=namespace, pod=pod)
             said.status, said.restart_count = status, integer(restarts) if restarts else None
-            self.sink.frames.messages.append(said)
+            self.sink.records.messages.append(said)
         return "pod table"
 
     def _drain(self, number: int, line: str) -> str | None:
         if not (row := _DRAIN.match(line)):
             return None
-        messages = self.sink.frames.messages
+        messages = self.sink.records.messages
         if row["drained"]:
             for message in messages[self._drained_from :]:
                 if message.channel is Channel.KUBECTL:
-                    message.host = row["node"]
+                    message.node = row["node"]
             self._drained_from, self._draining = len(messages), None
         elif row["node"]:
             # Several nodes are cordoned first and drained in turn, so only a lone one is sure.
@@ -96,8 +96,8 @@ class RowReader(Struct):
             if not row["dry"]:  # Only a later line tells what came of it.
                 self.sink.mention("eviction", self.sink.cite_row(number, row[0]), row["asked"])
         elif not row["dry"]:
-            host = self._draining or (self.asked.name if self.asked.kind == "Node" else None)
-            fields = {"kind": Kind.API_EVICTED, "pod": row["evicted"], "host": host, "reason": "kubectl drain"}
+            node = self._draining or (self.asked.name if self.asked.kind == "Node" else None)
+            fields = {"kind": Kind.API_EVICTED, "pod": row["evicted"], "node": node, "reason": "kubectl drain"}
             fields["namespace"] = self._asked_to_leave.get(row["evicted"])
             self.sink.say(fields, Channel.KUBECTL, self.sink.cite_row(number, row[0]))
         return "drain output"
@@ -105,5 +105,5 @@ class RowReader(Struct):
     def _node(self, number: int, line: str) -> str | None:
         if not (row := _NODE.match(line)):
             return None
-        self.sink.frames.nodes.append(Node(self.sink.cite_row(number, row[1]), row[1], None, row[2], row[4], row[3]))
+        self.sink.records.nodes.append(Node(self.sink.cite_row(number, row[1]), row[1], None, row[2], row[4], row[3]))
         return "node table"

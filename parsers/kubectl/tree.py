@@ -5,7 +5,7 @@ from typing import Any, TypedDict
 
 import msgspec
 
-from parsers.frames.common import Stamp
+from parsers.records.common import Stamp
 from parsers.values import stamps
 from parsers.values.mentions import narrow
 from parsers.values.quantities import LARGEST, integer, quantity

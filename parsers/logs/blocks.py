@@ -1,4 +1,4 @@
-"""Where shelved join lines wait: compressed in memory, or still in their file."""
+"""Where deferred join lines wait: compressed in memory, or still in their file."""
 
 from bisect import bisect_left
 from compression import zstd
@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import msgspec
 
-from parsers.frames.shelves import Finder, Line
 from parsers.logs import scan
 from parsers.logs.layout import Layout
 from parsers.logs.repeats import Repeats
+from parsers.records.deferred import Finder, Line
 
 _CHECKED_BYTES = 256
 

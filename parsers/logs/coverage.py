@@ -5,12 +5,12 @@ from typing import get_args
 
 import stringzilla
 
-from parsers.frames.common import Channel, Kind, Message
-from parsers.frames.node_logs import Edge, Program
 from parsers.logs.envelopes import Entry, speaker
 from parsers.logs.layout import Layout
 from parsers.logs.repeats import Ends
 from parsers.patterns import regex
+from parsers.records.common import Channel, Kind, Message
+from parsers.records.node_logs import Edge, Program
 
 _SIGNS = (b".go:", b"level=", b"kernel", b"\n")
 _TRIES = 25
@@ -21,7 +21,7 @@ _READ_BYTES = 65536
 _RELATED = regex(r"(?i)image|evict|oom|kill|garbage|disk|pressure|memory|reclaim")
 
 
-class Coverage:
+class CoverageTracker:
     """Adds the envelopes that it meets to `formats`."""
 
     def __init__(self, layout: Layout, formats: dict[str, None]) -> None:
@@ -65,7 +65,7 @@ class Coverage:
         if channel not in (Channel.KUBELET, Channel.RUNTIME, Channel.KERNEL):
             return None
         self._formats[entry.format or ""] = None
-        fields = {"kind": Kind.ROUTINE, "channel": channel, "host": entry.host}
+        fields = {"kind": Kind.ROUTINE, "channel": channel, "node": entry.host}
         fields["relevance"] = None if _RELATED.search(f"{entry.go_file} {entry.text}") else "unrelated"
         fields["program"] = next((name for name in get_args(Program) if name in (entry.program or "")), None)
         edge = self._layout.message(entry, fields, number, "")
@@ -80,7 +80,7 @@ class Coverage:
                     if edge:
                         edge.position = lines_before + stringzilla.count(data, b"\n", 0, start)
                         edge.origin = self._layout.origin(edge.position, "")
-                        self._edges.add((edge.host, edge.channel, edge.relevance), edge)
+                        self._edges.add((edge.node, edge.channel, edge.relevance), edge)
                 if (edge := edges[start]) and edge.relevance:
                     break
 

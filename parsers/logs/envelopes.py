@@ -10,8 +10,8 @@ from itertools import pairwise
 from msgspec import Struct
 from msgspec.structs import replace
 
-from parsers.frames.common import Channel, Stamp
 from parsers.patterns import regex
+from parsers.records.common import Channel, Stamp
 from parsers.values import stamps
 from parsers.wordings.wording import unescape
 
@@ -154,7 +154,10 @@ def _take_wall(entry: Entry, found: re.Match[str]) -> None:
 
 @lru_cache(maxsize=4)
 def _kernels(envelope: str) -> Entry | None:
-    """The dozens of lines of an OOM report share one journal envelope."""
+    """Return the entry of a kernel line with this envelope.
+
+    The dozens of lines of an OOM report share one journal envelope.
+    """
     entry = _unwrap(envelope, len(envelope))
     return entry if entry.program == "kernel" and entry.stamp and not entry.text else None
 
@@ -229,7 +232,7 @@ def unglued(entry: Entry) -> list[Entry]:
     may_be_glued = ("] " in tail or "]: " in tail or "kernel: " in tail) and _HAS_CLOCK.search(tail)
     if not may_be_glued or not (found := list(_GLUED.finditer(text, 20))):
         return [entry]
-    starts = [each.start() for at, each in enumerate(found) if not at or each.start() > found[at - 1].end() + 1]
+    starts = [match.start() for at, match in enumerate(found) if not at or match.start() > found[at - 1].end() + 1]
     parts = [text[start:end] for start, end in pairwise([0, *starts, len(text)])]
     parts = [*(part.rstrip("0123456789 ") for part in parts[:-1]), parts[-1]]
     return [replace(entry, text=parts[0]), *(unwrap(part, 0) for part in parts[1:])]

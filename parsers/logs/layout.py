@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from parsers.frames.common import Message, Origin
-from parsers.frames.messages import message_of
 from parsers.logs import structured
 from parsers.logs.envelopes import Entry, unwrap
 from parsers.logs.scan import Hit, newlines_before
 from parsers.logs.structured import Framing, Record
+from parsers.records.common import Message, Origin
+from parsers.records.messages import message_of
 from parsers.wordings import wrapping
 from parsers.wordings.wording import Fields
 

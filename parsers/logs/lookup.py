@@ -1,4 +1,4 @@
-"""Read the shelved lines that bear on an incident, in whichever file that incident was found.
+"""Read the deferred lines that bear on an incident, in whichever file that incident was found.
 
 An incident names a pod or a container. Every line that holds one of its identifiers is read, and so is every line
 that holds an identifier found beside one, until none is new. A UID or container ID that another file holds is looked
@@ -13,15 +13,15 @@ from itertools import repeat
 
 from msgspec.structs import replace
 
-from parsers.frames.common import Channel, Kind, Message
-from parsers.frames.kernel import OomFigures, OomScope, OomTask, Victim
-from parsers.frames.node_logs import Ending, PodList, PodRow
-from parsers.frames.shelves import Block, Finder, Line, Shelf
-from parsers.frames.tables import Frames, Problem
 from parsers.logs import scan
 from parsers.logs.blocks import ChangedError
 from parsers.logs.scheduling import threads
 from parsers.patterns import regex
+from parsers.records.common import Channel, Kind, Message
+from parsers.records.deferred import Block, DeferredLog, Finder, Line
+from parsers.records.kernel import OomFigures, OomScope, OomTask, Victim
+from parsers.records.node_logs import Ending, PodList, PodRow
+from parsers.records.sources import FileError, Records
 from parsers.values.cgroups import place
 
 # Any other kind is taken for part of an incident, which costs only time where it is not.
@@ -31,7 +31,7 @@ _ROUTINE = frozenset({
 })  # fmt: skip
 _LOG_CHANNELS = (Channel.KERNEL, Channel.KUBELET, Channel.RUNTIME, Channel.DAEMON, Channel.CONTROLLER)
 _SHORT_ID = 12  # conmon and crictl print no more of a container's ID.
-_SAMPLED_PODS = 16  # Of each shelf, to tie it to the other shelves.
+_SAMPLED_PODS = 16  # Of each deferred log, to tie it to the others.
 _BATCH_BLOCKS = 8
 _BATCH_SHARE = 8  # Batches grow with the blocks that showed nothing new, so that the threads seldom wait.
 _LITERALS_PER_BLOCK = 40  # Compiling this many takes as long as searching one block.
@@ -89,7 +89,7 @@ class _Wanted:
             if (identifier := waiting.pop()) not in self._followed:
                 self._followed.add(identifier)
                 self.literals.add(identifier)
-                waiting += (each for group in self._beside.pop(identifier, ()) for each in group)
+                waiting += (neighbour for group in self._beside.pop(identifier, ()) for neighbour in group)
 
     def learn(self, message: Message) -> bool:
         """Return whether a message is part of an incident, and names a pod or container."""
@@ -126,11 +126,11 @@ class _Wanted:
 def _finder(literals: Iterable[str]) -> Finder:
     spelt, chance = sorted(filter(_MAY_BE_LOGGED.fullmatch, literals)), random.Random(0)  # noqa: S311
     spelt += (bytes(chance.choices(range(14, 27), k=10)).decode() for _ in range(len(spelt), _FEWEST_LITERALS))
-    matcher, lengths = scan.Matcher(dict(enumerate(spelt))), [len(each) for each in spelt]
-    is_a_prefix = [bool(_IS_A_SHORT_ID.fullmatch(each)) for each in spelt]
+    matcher, lengths = scan.Matcher(dict(enumerate(spelt))), [len(word) for word in spelt]
+    is_a_prefix = [bool(_IS_A_SHORT_ID.fullmatch(word)) for word in spelt]
 
     def is_a_word(data: bytes, start: int, end: int) -> bool:
-        """`db-1` is not in `mongodb-10`."""
+        """Return whether a match is a whole name. `db-1` is not in `mongodb-10`."""
         return data[start - 1] not in _IN_A_WORD and (end == len(data) or data[end] not in _IN_A_WORD)
 
     return lambda data: [
@@ -139,64 +139,64 @@ def _finder(literals: Iterable[str]) -> Finder:
 
 
 class _Lookup:
-    def __init__(self, frames: Frames) -> None:
-        self._frames, self._wanted = frames, _Wanted()
+    def __init__(self, records: Records) -> None:
+        self._records, self._wanted = records, _Wanted()
         self.found: dict[str, list[Message]] = defaultdict(list)
         self.changed: set[str] = set()
-        self._read: dict[Shelf, set[int]] = defaultdict(set)
+        self._read: dict[DeferredLog, set[int]] = defaultdict(set)
 
-    def _lines(self, shelf: Shelf, block: Block, find: Finder | None) -> list[Line]:
+    def _lines(self, deferred: DeferredLog, block: Block, find: Finder | None) -> list[Line]:
         try:
             return block.lines(find)
         except ChangedError:
-            self.changed.add(shelf.source)
+            self.changed.add(deferred.source)
             return []
 
-    def _read_new(self, shelf: Shelf, lines: Iterable[Line]) -> list[Message]:
-        known = self._read[shelf]
+    def _read_new(self, deferred: DeferredLog, lines: Iterable[Line]) -> list[Message]:
+        known = self._read[deferred]
         if not (new := {number: line for number, line in lines if number not in known}):
             return []
         known.update(new)
-        self.found[shelf.source] += (messages := shelf.read(new.items()))
+        self.found[deferred.source] += (messages := deferred.read(new.items()))
         return messages
 
     def everything(self) -> None:
-        for shelf in self._frames.shelves:
-            lines = (line for block in shelf.blocks for line in dict(self._lines(shelf, block, None)).items())
-            self.found[shelf.source] += shelf.read(lines)
+        for deferred in self._records.deferred_logs:
+            lines = (line for block in deferred.blocks for line in dict(self._lines(deferred, block, None)).items())
+            self.found[deferred.source] += deferred.read(lines)
 
     def what_matters(self) -> None:
-        frames, wanted = self._frames, self._wanted
-        for pod in frames.pods:
+        records, wanted = self._records, self._wanted
+        for pod in records.pods:
             wanted.join(tuple(filter(None, (pod.pod, pod.pod_uid, pod.mirror_of))))
         incident_at: dict[str, int] = {}
-        for message in sorted(frames.messages, key=lambda each: not isinstance(each, OomTask)):
+        for message in sorted(records.messages, key=lambda message: not isinstance(message, OomTask)):
             if wanted.learn(message):
                 incident_at.setdefault(message.origin.source, message.position)
         wanted.literals.update(self._ties())
         # A pod's lines lie near its incident. Starting there, or else at the end, one round is often enough.
-        ranked: list[tuple[int, Shelf, Block]] = []
-        for shelf in frames.shelves:
-            start = incident_at.get(shelf.source) or max(block.first for block in shelf.blocks)
-            nearest = sorted(shelf.blocks, key=lambda block: abs(block.first - start))
-            ranked += ((rank, shelf, block) for rank, block in enumerate(nearest))
-        blocks = deque((shelf, block) for _, shelf, block in sorted(ranked, key=lambda each: each[0]))
+        ranked: list[tuple[int, DeferredLog, Block]] = []
+        for deferred in records.deferred_logs:
+            start = incident_at.get(deferred.source) or max(block.first for block in deferred.blocks)
+            nearest = sorted(deferred.blocks, key=lambda block: abs(block.first - start))
+            ranked += ((rank, deferred, block) for rank, block in enumerate(nearest))
+        blocks = deque((deferred, block) for _, deferred, block in sorted(ranked, key=lambda pair: pair[0]))
         searched = self._sweep(blocks, 0)
         wanted.follow_killed_containers()
         self._sweep(blocks, searched)
 
     def _ties(self) -> Iterator[str]:
-        frames = self._frames
-        shelved = {shelf.source for shelf in frames.shelves}
-        for message in frames.messages:
-            if len(shelved) > 1 or message.origin.source not in shelved or message.channel not in _LOG_CHANNELS:
+        records = self._records
+        put_aside = {deferred.source for deferred in records.deferred_logs}
+        for message in records.messages:
+            if len(put_aside) > 1 or message.origin.source not in put_aside or message.channel not in _LOG_CHANNELS:
                 yield from _ties(message)
-        yield from (uid for pod in frames.pods for uid in (pod.pod_uid, pod.mirror_of) if uid)
-        for shelf in frames.shelves if len(shelved) > 1 else ():
-            for message in shelf.read(shelf.samples[:: len(shelf.samples) // _SAMPLED_PODS + 1]):
+        yield from (uid for pod in records.pods for uid in (pod.pod_uid, pod.mirror_of) if uid)
+        for deferred in records.deferred_logs if len(put_aside) > 1 else ():
+            for message in deferred.read(deferred.samples[:: len(deferred.samples) // _SAMPLED_PODS + 1]):
                 yield from _ties(message)
 
-    def _sweep(self, blocks: deque[tuple[Shelf, Block]], searched: int) -> int:
+    def _sweep(self, blocks: deque[tuple[DeferredLog, Block]], searched: int) -> int:
         """Go round the blocks until each was searched for all identifiers, and return how many those are."""
         literals, left = self._wanted.literals, 0
         while True:
@@ -209,14 +209,14 @@ class _Lookup:
             blocks += batch
             left -= len(batch)
             results = threads().map(self._lines, *zip(*batch, strict=True), repeat(find))
-            for (shelf, _), lines in zip(batch, results, strict=True):
-                for message in self._read_new(shelf, lines):
+            for (deferred, _), lines in zip(batch, results, strict=True):
+                for message in self._read_new(deferred, lines):
                     self._wanted.learn(message)
 
 
 def _merged(messages: list[Message], found: dict[str, list[Message]]) -> Iterator[Message]:
     """Put each source's new messages where reading it whole would have put them."""
-    waiting = {source: sorted(own, key=lambda each: -each.position) for source, own in found.items()}
+    waiting = {source: sorted(own, key=lambda message: -message.position) for source, own in found.items()}
     last_of = {message.origin.source: message for message in messages}
     for message in messages:
         own = waiting.get(message.origin.source, [])
@@ -229,14 +229,14 @@ def _merged(messages: list[Message], found: dict[str, list[Message]]) -> Iterato
         yield from reversed(own)
 
 
-def looked_up(frames: Frames, *, everything: bool = False) -> Frames:
-    """Return the frames without shelves. `everything` is for frames that will meet other evidence later."""
-    if not frames.shelves:
-        return frames
-    lookup = _Lookup(frames)
+def looked_up(records: Records, *, everything: bool = False) -> Records:
+    """Return the records with nothing deferred. `everything` is for records that will meet other evidence later."""
+    if not records.deferred_logs:
+        return records
+    lookup = _Lookup(records)
     if everything:
         lookup.everything()
     else:
         lookup.what_matters()
-    problems = frames.problems + [Problem(source, _CHANGED) for source in sorted(lookup.changed)]
-    return replace(frames, messages=list(_merged(frames.messages, lookup.found)), problems=problems, shelves=[])
+    problems = records.problems + [FileError(source, _CHANGED) for source in sorted(lookup.changed)]
+    return replace(records, messages=list(_merged(records.messages, lookup.found)), problems=problems, deferred_logs=[])

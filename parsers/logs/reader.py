@@ -11,22 +11,22 @@ import stringzilla
 
 from parsers.files import streams
 from parsers.files.streams import Stream
-from parsers.frames.common import Channel, Kind, Message
-from parsers.frames.kernel import OomFigures
-from parsers.frames.shelves import Line, Shelf
 from parsers.logs import scan
-from parsers.logs.coverage import Coverage
+from parsers.logs.coverage import CoverageTracker
 from parsers.logs.envelopes import Entry, is_log_line, plain_quotes, speaker, uncut, unglued, unwrap
 from parsers.logs.layout import Layout
 from parsers.logs.repeats import Ends, Familiar
 from parsers.logs.scan import NEEDLES, Chunk, Hit
 from parsers.logs.structured import Framing, Record
 from parsers.patterns import regex
+from parsers.records.common import Channel, Kind, Message
+from parsers.records.deferred import DeferredLog, Line
+from parsers.records.kernel import OomFigures
 from parsers.wordings import kernel, wrapping
 from parsers.wordings.wording import Fields, Wording
 
 if TYPE_CHECKING:
-    from parsers.logs.shelving import Shelver
+    from parsers.logs.deferring import Deferrer
 
 _STATISTICS_LINES = 40
 _CONTINUES = regex(r"(?!\s*(?:$|[$#%>`❯➜]|--|\.\.\.|\[|=+>|\w+@|[A-Z][\w ]+:\s\s))")
@@ -53,17 +53,17 @@ class LogReader:
         self.drift_count = self.quoted_count = self.lines = 0
         self.holds_documents = False
         self._layout = Layout(source, framing, pointer)
-        self._coverage, self._familiar, self._routine = Coverage(self._layout, self.formats), Familiar(), Ends()
-        self._shelves: list[Shelf] = []
-        self._shelver: Shelver | None = None
+        self._coverage, self._familiar, self._routine = CoverageTracker(self._layout, self.formats), Familiar(), Ends()
+        self._deferred_logs: list[DeferredLog] = []
+        self._deferrer: Deferrer | None = None
         self._stream: Stream | None = None
         self._chunks = self._offset = 0
         self._in_report = False
         self._section_edges: list[int] = []
 
-    def chunks(self, stream: Stream, shelves: list[Shelf]) -> Generator[Chunk]:
-        """Scan a stream, each of whose chunks must then be fed. A long log's join lines go on `shelves` unread."""
-        self._shelves, self._stream, self._offset = shelves, stream, stream.offset - 1
+    def chunks(self, stream: Stream, deferred_logs: list[DeferredLog]) -> Generator[Chunk]:
+        """Scan a stream, each of whose chunks must then be fed. A long log's join lines are deferred."""
+        self._deferred_logs, self._stream, self._offset = deferred_logs, stream, stream.offset - 1
         pieces = streams.pieces(stream, self.framing.marker if self.framing else None)
         if len(first := list(islice(pieces, 2))) < 2:
             yield from (scan.scanned(piece, is_alone=True) for piece in first)
@@ -73,7 +73,7 @@ class LogReader:
         yield from scheduling.scanned(chain(first, pieces), self._scan, is_quick=stream.is_quick)
 
     def _scan(self, index: int, piece: bytes) -> Chunk:
-        return scan.scanned(piece, with_joins=not self._shelver or self._shelver.wants_joins(index))
+        return scan.scanned(piece, with_joins=not self._deferrer or self._deferrer.wants_joins(index))
 
     def feed(self, chunk: Chunk) -> None:
         data, first = chunk.data, len(self.messages)
@@ -84,7 +84,7 @@ class LogReader:
         self._in_report, self.holds_documents = opens_report, False
         self.record_lines.clear()
         self._coverage.feed(data, self.lines)
-        self._read_or_shelve(chunk, hits)
+        self._read_or_defer(chunk, hits)
         if chunk.coloured and not self.framing:
             written = chunk.coloured.split(b"\n")
             for message in (*self.messages[first:], *self._routine):
@@ -95,13 +95,13 @@ class LogReader:
         self._chunks, self._offset = self._chunks + 1, self._offset + len(chunk.coloured or data) - 1
 
     def finish(self) -> list[Message]:
-        if self._shelver and (blocks := self._shelver.finish()):
-            read = partial(_read_shelved, self._layout, self._section_edges)
-            self._shelves.append(Shelf(self._layout.source, blocks, self._shelver.samples, read))
-        self._shelver = self._stream = None
-        return sorted([*self.messages, *self._routine, *self._coverage.finish()], key=lambda each: each.position)
+        if self._deferrer and (blocks := self._deferrer.finish()):
+            read = partial(_read_deferred, self._layout, self._section_edges)
+            self._deferred_logs.append(DeferredLog(self._layout.source, blocks, self._deferrer.samples, read))
+        self._deferrer = self._stream = None
+        return sorted([*self.messages, *self._routine, *self._coverage.finish()], key=lambda message: message.position)
 
-    def _read_or_shelve(self, chunk: Chunk, hits: list[Hit]) -> None:
+    def _read_or_defer(self, chunk: Chunk, hits: list[Hit]) -> None:
         """Read the hits, with any join that shares a line with one. The other joins wait, if this is a plain log."""
         data, layout = chunk.data, self._layout
         ends = chain((end for end, _ in hits), chunk.mentions)
@@ -112,23 +112,23 @@ class LogReader:
             now, later = layout.split(data, chunk.joins, ends)
         self._read_hits(data, sorted(hits + now))
         if later == []:
-            if self._shelver:
-                self._shelver.saw(0)
+            if self._deferrer:
+                self._deferrer.saw(0)
             return
-        shelver = None if chunk.coloured or self.holds_documents or not self.formats else self._shelver_if_any()
+        deferrer = None if chunk.coloured or self.holds_documents or not self.formats else self._deferrer_if_any()
         if later is None:
-            if shelver and shelver.leave(data, self._offset, now, self.lines):
+            if deferrer and deferrer.leave(data, self._offset, now, self.lines):
                 return
             later = scan.joins_in(data, but=set(now))
-        if later and not (shelver and shelver.pack(chunk, self._chunks, later, self.lines)):
+        if later and not (deferrer and deferrer.pack(chunk, self._chunks, later, self.lines)):
             self._read_hits(data, later)
 
-    def _shelver_if_any(self) -> Shelver | None:
-        if self._stream and not self._shelver:
-            from parsers.logs.shelving import Shelver
+    def _deferrer_if_any(self) -> Deferrer | None:
+        if self._stream and not self._deferrer:
+            from parsers.logs.deferring import Deferrer
 
-            self._shelver = Shelver(self._layout, self._stream, self._following)
-        return self._shelver
+            self._deferrer = Deferrer(self._layout, self._stream, self._following)
+        return self._deferrer
 
     def _read_hits(self, data: bytes, hits: list[Hit]) -> None:
         number, counted, at, total = self.lines, 0, 0, len(hits)
@@ -248,7 +248,7 @@ class LogReader:
             number, line = _line_holding(span, line, number)
         is_timeless = wording.repeats and not wording.per_process and kind in scan.TIMELESS
         identity = (entry.host, *fields.values()) if is_timeless else None
-        if channel is not Channel.CONTROLLER and fields.setdefault("host", entry.host) != entry.host:
+        if channel is not Channel.CONTROLLER and fields.setdefault("node", entry.host) != entry.host:
             fields["logged_by"] = entry.host
         quoted = span if self.pointer else wrapping.as_written(span, line)
         message = self._layout.message(entry, fields, number, quoted)
@@ -275,11 +275,13 @@ class LogReader:
 def kubelets_lines(messages: Iterable[Message]) -> set[int]:
     """Return the lines whose wording is the kubelet's own, which kubectl's readers must leave alone."""
     return {
-        each.position for each in messages if each.channel is Channel.KUBELET and each.kind is not Kind.START_OOM_KILLED
+        message.position
+        for message in messages
+        if message.channel is Channel.KUBELET and message.kind is not Kind.START_OOM_KILLED
     }
 
 
-def _read_shelved(layout: Layout, section_edges: list[int], lines: Iterable[Line]) -> list[Message]:
+def _read_deferred(layout: Layout, section_edges: list[int], lines: Iterable[Line]) -> list[Message]:
     reader = LogReader(layout.source, lambda _record, _place: True, layout.framing, layout.pointer)
     reader._section_edges = section_edges
     for number, line in lines:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from parsers.frames.common import Message
 from parsers.logs.scan import NEEDLES, RECORDING, Hit
+from parsers.records.common import Message
 
 _REMEMBERED = 50_000
 _ENVELOPES = 64

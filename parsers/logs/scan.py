@@ -10,9 +10,9 @@ import hyperscan
 import stringzilla
 from msgspec import Struct
 
-from parsers.frames.common import Kind
-from parsers.frames.shelves import JOINS
 from parsers.patterns import regex
+from parsers.records.common import Kind
+from parsers.records.deferred import JOINS
 from parsers.values import mentions
 from parsers.wordings import kernel, kubelet, others, runtimes, wrapping
 from parsers.wordings.wording import Wording
@@ -67,7 +67,9 @@ class Needle(Struct, frozen=True, eq=False, dict=True):
 
     @cached_property
     def joins(self) -> bool:
-        is_routine = all(each.repeats and not each.per_process and each.kind in JOINS for each in self.wordings)
+        is_routine = all(
+            wording.repeats and not wording.per_process and wording.kind in JOINS for wording in self.wordings
+        )
         return bool(self.wordings) and is_routine and not self.is_watched and not self.is_document_sign
 
     @cached_property
@@ -76,7 +78,9 @@ class Needle(Struct, frozen=True, eq=False, dict=True):
 
     @cached_property
     def is_a_condition(self) -> bool:
-        return bool(self.wordings) and all(each.per_process and RECORDING in each.pattern for each in self.wordings)
+        return bool(self.wordings) and all(
+            wording.per_process and RECORDING in wording.pattern for wording in self.wordings
+        )
 
     @cached_property
     def may_wrap(self) -> bool:
@@ -140,8 +144,8 @@ class Matcher:
         # In block mode, compiling takes eight times as long: it adds engines for inputs of a few bytes.
         self._database = hyperscan.Database(mode=hyperscan.HS_MODE_VECTORED)
         encoded = [expression.encode() for expression in expressions.values()]
-        each = [(flags or {}).get(index, 0) for index in expressions]
-        self._database.compile(encoded, ids=list(expressions), flags=each, literal=literal)
+        own_flags = [(flags or {}).get(index, 0) for index in expressions]
+        self._database.compile(encoded, ids=list(expressions), flags=own_flags, literal=literal)
         self._local = threading.local()
 
     def scan(self, data: bytes, note: Callable[[int, int, int, int, Any], None]) -> None:
@@ -160,7 +164,7 @@ def _needles(*, with_joins: bool) -> Matcher:
     # With a literal of one byte, hyperscan steps through the text byte by byte, which makes fewer false starts.
     literals = enumerate((*_LITERALS, *mentions.NEEDLES, "\x1b"))
     flags = dict.fromkeys(range(len(_LITERALS), _ESCAPE), hyperscan.HS_FLAG_CASELESS)
-    wanted = {index: each for index, each in literals if with_joins or not _IS_A_JOIN[index]}
+    wanted = {index: literal for index, literal in literals if with_joins or not _IS_A_JOIN[index]}
     return Matcher(wanted, flags | {_ESCAPE: hyperscan.HS_FLAG_SINGLEMATCH})
 
 
@@ -180,12 +184,15 @@ def joins_in(data: bytes, start: int = 0, but: Container[Hit] = ()) -> list[Hit]
 
 
 def newlines_before(data: bytes, places: list[int]) -> Iterator[int]:
-    """The places are in order."""
+    """Yield the number of newlines before each place. The places are in order."""
     return accumulate(map(stringzilla.count, repeat(data), repeat(b"\n"), [0, *places], places))
 
 
 def scanned(data: bytes, *, with_joins: bool = True, is_alone: bool = False, coloured: bytes | None = None) -> Chunk:
-    """`is_alone` is for a source's only piece, whose join lines are read like any other."""
+    """Return a chunk with its hits.
+
+    `is_alone` is for a source's only piece, whose join lines are read like any other.
+    """
     hits: list[Hit] = []
     joins: list[Hit] = []
     add = (hits.append, hits.append if is_alone else joins.append)

@@ -46,7 +46,10 @@ def _with_reading_ahead(pieces: Iterator[Piece], scan: Scan) -> Generator[Chunk]
 
 
 def _side_by_side(pieces: Iterator[Piece], scan: Scan) -> Generator[Chunk]:
-    """Both threads read and scan a batch, which is handed on when it is done. Where hits are many, one does it all."""
+    """Yield scanned chunks in order.
+
+    Both threads read and scan a batch, which is handed on when it is done. Where hits are many, one does it all.
+    """
     reading = threading.Lock()
 
     def scan_some(batch: Iterator[Piece], done: dict[int, Chunk]) -> UnreadableError | None:
@@ -65,8 +68,8 @@ def _side_by_side(pieces: Iterator[Piece], scan: Scan) -> Generator[Chunk]:
         done: dict[int, Chunk] = {}
         work = partial(scan_some, islice(pieces, size), done)
         helpers = [threads().submit(work)] if size > 1 else []
-        refusals = [work(), *(each.result() for each in helpers)]
-        hits = sum(len(each.hits) + len(each.joins or ()) for each in done.values())
+        refusals = [work(), *(future.result() for future in helpers)]
+        hits = sum(len(chunk.hits) + len(chunk.joins or ()) for chunk in done.values())
         size = 0 if not done else 1 if hits > DENSE_HITS * len(done) else _BATCH_PIECES
         yield from map(done.pop, sorted(done))
         for refusal in filter(None, refusals):

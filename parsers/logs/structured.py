@@ -7,9 +7,9 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from parsers.frames.common import Channel, Stamp
 from parsers.logs.envelopes import Entry, open_inner, speaker, unwrap
 from parsers.patterns import regex
+from parsers.records.common import Channel, Stamp
 from parsers.values import stamps
 from parsers.values.fields import AROUND, OBJECT_KEYS, Fields, Role, as_text, is_logfmt_event, logfmt_pairs
 from parsers.values.fields import Record as Record
@@ -68,7 +68,7 @@ def time_of(fields: Fields) -> Stamp | None:
     """Return a record's time. Where no field is named as one, it is the first that holds nothing else."""
     if Role.TIME in fields:
         named = fields.texts(Role.TIME)
-        in_halves = " ".join(sorted(named, key=lambda each: ":" in each)) if len(named) == 2 else ""
+        in_halves = " ".join(sorted(named, key=lambda word: ":" in word)) if len(named) == 2 else ""
         if written := field_stamp(fields) or record_stamp(in_halves) or record_stamp(named[0] if named else None):
             return written
     for _, _, path, value in fields.ranked(Role.UNKNOWN):
@@ -158,8 +158,8 @@ def _host_of(fields: Fields, in_line: str | None) -> str | None:
     if not names[0]:
         names += fields.texts(Role.HOST)
         # Graylog calls the host `source`, which to other stores is a file or a program.
-        names += (each.value for each in fields.ranked(Role.LABEL) if each.path.rpartition(".")[2] == "source"
-                  and isinstance(each.value, str) and re.search(r"-.*\d", each.value))  # fmt: skip
+        names += (field.value for field in fields.ranked(Role.LABEL) if field.path.rpartition(".")[2] == "source"
+                  and isinstance(field.value, str) and re.search(r"-.*\d", field.value))  # fmt: skip
     return next(
         (name for name in names if name and _HOST_NAME.fullmatch(name) and not _SHIPPERS_POD.search(name)), None
     )

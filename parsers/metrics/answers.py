@@ -12,11 +12,11 @@ import stringzilla
 
 from parsers.files import limits
 from parsers.files.streams import Stream
-from parsers.frames.common import Origin
 from parsers.metrics.collector import Collector
 from parsers.metrics.forms import SERIES_START
 from parsers.metrics.labels import as_cited
 from parsers.patterns import regex
+from parsers.records.common import Origin
 
 _BATCH_BYTES = 8 << 20
 _STRING = rb'"(?:[^"\\]++|\\.)*+"'

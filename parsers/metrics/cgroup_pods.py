@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from parsers.frames.common import Channel, Kind, Message
-from parsers.frames.kernel import Victim
-from parsers.frames.objects import Container, Pod
-from parsers.frames.samples import Cgroup, Series
-from parsers.frames.tables import Frames
 from parsers.patterns import regex
+from parsers.records.common import Channel, Kind, Message
+from parsers.records.kernel import Victim
+from parsers.records.objects import Container, Pod
+from parsers.records.samples import Cgroup, Series
+from parsers.records.sources import Records
 from parsers.values.workloads import RANDOM
 
 _CONTAINER_ID = regex("[0-9a-f]{64}")
@@ -19,37 +19,37 @@ _SUFFIXES = {"StatefulSet": regex(r"\d+"), "DaemonSet": regex(f"{RANDOM}{{5}}")}
 def _owner(series: Series, workloads: set[tuple[str | None, str | None]]) -> str | None:
     name, _, suffix = (series.pod or "").rpartition("-")
     owners = (f"{kind}/{name}" for kind, pattern in _SUFFIXES.items() if pattern.fullmatch(suffix))
-    return next((each for each in owners if (series.namespace, each) in workloads), None)
+    return next((owner for owner in owners if (series.namespace, owner) in workloads), None)
 
 
-def _of_containers(frames: Frames) -> Iterable[Series]:
-    return (each for each in frames.series if each.cgroup is Cgroup.CONTAINER and each.pod and each.pod_uid)
+def _of_containers(records: Records) -> Iterable[Series]:
+    return (series for series in records.series if series.cgroup is Cgroup.CONTAINER and series.pod and series.pod_uid)
 
 
-def pods_in(frames: Frames) -> list[Pod]:
-    uids = {uid for each in frames.pods for uid in (each.pod_uid, each.mirror_of)}
+def pods_in(records: Records) -> list[Pod]:
+    uids = {uid for pod in records.pods for uid in (pod.pod_uid, pod.mirror_of)}
     # A description or a table's row has no UID, and a static pod's cgroup has another than its mirror.
-    names = {(each.namespace, each.pod, bool(each.pod_uid)) for each in frames.pods if not each.is_template}
+    names = {(pod.namespace, pod.pod, bool(pod.pod_uid)) for pod in records.pods if not pod.is_template}
     unseen: dict[str | None, list[Series]] = defaultdict(list)
-    for each in _of_containers(frames):
-        is_static = "-" not in (each.pod_uid or "")
-        if each.pod_uid not in uids and not names & {
-            (each.namespace, each.pod, False),
-            (each.namespace, each.pod, is_static),
+    for series in _of_containers(records):
+        is_static = "-" not in (series.pod_uid or "")
+        if series.pod_uid not in uids and not names & {
+            (series.namespace, series.pod, False),
+            (series.namespace, series.pod, is_static),
         }:
-            unseen[each.pod_uid].append(each)
+            unseen[series.pod_uid].append(series)
     if not unseen:
         return []
-    workloads = {(each.namespace, each.workload) for each in frames.pods} | {
-        (each.namespace, each.workload) for each in frames.revisions
+    workloads = {(pod.namespace, pod.workload) for pod in records.pods} | {
+        (revision.namespace, revision.workload) for revision in records.revisions
     }
     pods: list[Pod] = []
     for uid, its in unseen.items():
-        first, images = its[0], {each.container: each.image for each in its}
+        first, images = its[0], {labels.container: labels.image for labels in its}
         pods.append(
             Pod(
                 first.origin,
-                first.host,
+                first.node,
                 first.namespace,
                 first.pod,
                 uid,
@@ -61,22 +61,22 @@ def pods_in(frames: Frames) -> list[Pod]:
     return pods
 
 
-def links_in(frames: Frames) -> list[Message]:
-    paths = (each.task_cgroup or "" for each in frames.messages if isinstance(each, Victim))
+def links_in(records: Records) -> list[Message]:
+    paths = (message.task_cgroup or "" for message in records.messages if isinstance(message, Victim))
     killed = {found for path in paths for found in _CONTAINER_ID.findall(path)}
     return [
         Message(
             Kind.LINK,
             Channel.STATUS,
-            each.origin,
+            series.origin,
             0,
-            host=each.host,
-            namespace=each.namespace,
-            pod=each.pod,
-            pod_uid=each.pod_uid,
-            container=each.container,
+            node=series.node,
+            namespace=series.namespace,
+            pod=series.pod,
+            pod_uid=series.pod_uid,
+            container=series.container,
             container_id=container_id,
         )
-        for container_id, each in {each.container_id: each for each in _of_containers(frames)}.items()
+        for container_id, series in {series.container_id: series for series in _of_containers(records)}.items()
         if container_id in killed
     ]

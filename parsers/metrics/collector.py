@@ -4,9 +4,9 @@ from hashlib import blake2b
 
 import polars as pl
 
-from parsers.frames.common import Origin
-from parsers.frames.samples import Samples, Series, joined
 from parsers.metrics.labels import Labels, series_of
+from parsers.records.common import Origin
+from parsers.records.samples import Samples, Series, joined
 
 # cAdvisor counts memory in whole pages, which tells it from CPU time, traffic and ratios.
 _PAGE_BYTES = 4096

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from typing import NamedTuple
 
-from parsers.frames.common import Origin
-from parsers.frames.samples import Metric
-from parsers.metrics.spells import Spell, spell_at
+from parsers.metrics.intervals import Interval, interval_at
+from parsers.records.common import Origin
+from parsers.records.samples import Metric
 
 OOM_KILLED = "OOMKilled"
 # The kubelet reports a container's end within a few seconds, and restarts it within five minutes.
@@ -25,33 +25,39 @@ class Death(NamedTuple):
 
 
 class ContainerStates:
-    def __init__(self, spells: Mapping[Metric, list[Spell]]) -> None:
-        self._spells = spells
+    def __init__(self, intervals: Mapping[Metric, list[Interval]]) -> None:
+        self._intervals = intervals
         self._restarts = self._of(Metric.RESTARTS)
         self.ids = {
-            run: each.series.container_id
-            for run, each in self._by_run(Metric.CONTAINER_INFO)
-            if each.series.container_id
+            run: interval.series.container_id
+            for run, interval in self._by_run(Metric.CONTAINER_INFO)
+            if interval.series.container_id
         }
         self._started = dict(self._by_run(Metric.CONTAINER_STARTED))
 
-    def _of(self, metric: Metric) -> list[Spell]:
-        return self._spells.get(metric, [])
+    def _of(self, metric: Metric) -> list[Interval]:
+        return self._intervals.get(metric, [])
 
     def _value(self, metric: Metric, time_ms: int) -> int | None:
-        return spell.value if (spell := spell_at(self._of(metric), time_ms)) else None
+        return interval.value if (interval := interval_at(self._of(metric), time_ms)) else None
 
-    def _by_run(self, metric: Metric) -> Iterator[tuple[int, Spell]]:
-        """A status counts the restarts before the run whose ID and start it gives."""
-        for spell in self._of(metric):
-            if (run := self._value(Metric.RESTARTS, spell.first_ms)) is not None:
-                yield run, spell
+    def _by_run(self, metric: Metric) -> Iterator[tuple[int, Interval]]:
+        """Yield each run's number with its interval.
+
+        A status counts the restarts before the run whose ID and start it gives.
+        """
+        for interval in self._of(metric):
+            if (run := self._value(Metric.RESTARTS, interval.first_ms)) is not None:
+                yield run, interval
 
     def started_s(self, run: int | None) -> int | None:
         return self._started[run].value if run in self._started else None
 
-    def _run_in_last_state(self, shown: Spell) -> int | None:
-        """The last state is of the run that the status counts while the container waits, and else of the one before."""
+    def _run_in_last_state(self, shown: Interval) -> int | None:
+        """Return the number of the run that the last state describes.
+
+        The last state is of the run that the status counts while the container waits, and else of the one before.
+        """
         first, last = (self._value(Metric.RESTARTS, time) for time in (shown.first_ms, shown.last_ms))
         if first is None or first != last or first == 0:
             return first
@@ -59,11 +65,11 @@ class ContainerStates:
             return first - 1 if started_s >= shown.value and started_s != self.started_s(first - 1) else first
         return first if self._started else None
 
-    def _dated(self, reasons: list[Spell]) -> Iterator[Death]:
-        """Each distinct `finishedAt` is one death."""
+    def _dated(self, reasons: list[Interval]) -> Iterator[Death]:
+        """Yield the deaths that have a time of their own. Each distinct `finishedAt` is one death."""
         seen = set()
         for shown in self._of(Metric.LAST_ENDED):
-            if shown.value not in seen and (reason := spell_at(reasons, shown.first_ms)):
+            if shown.value not in seen and (reason := interval_at(reasons, shown.first_ms)):
                 seen.add(shown.value)
                 yield Death(
                     reason.series.origin,
@@ -75,15 +81,20 @@ class ContainerStates:
                     is_restarted=True,
                 )
 
-    def _counted(self, reasons: list[Spell]) -> Iterator[Death]:
-        """Before kube-state-metrics 2.12, a death shows only as a restart after which the last reason is OOMKilled."""
+    def _counted(self, reasons: list[Interval]) -> Iterator[Death]:
+        """Yield the deaths that only a restart count shows.
+
+        Before kube-state-metrics 2.12, a death shows only as a restart after which the last reason is OOMKilled.
+        """
         counted = set()
         for before, after in pairwise(self._restarts):
-            if after.value > before.value and (reason := spell_at(reasons, after.first_ms)):
+            if after.value > before.value and (reason := interval_at(reasons, after.first_ms)):
                 counted.add(reason.first_ms)
                 run = after.value - 1
                 earliest_ms, latest_ms = before.last_ms - _LONGEST_BACK_OFF_MS, after.first_ms
-                if (running := self._started.get(run)) and not spell_at(self._of(Metric.ENDED_REASON), running.last_ms):
+                if (running := self._started.get(run)) and not interval_at(
+                    self._of(Metric.ENDED_REASON), running.last_ms
+                ):
                     earliest_ms, latest_ms = running.last_ms, min(running.last_ms + running.interval_ms, latest_ms)
                 elif run == 0:  # The first restart is not delayed.
                     earliest_ms = before.last_ms
@@ -94,25 +105,25 @@ class ContainerStates:
         for reason in reasons:
             if reason.first_ms not in counted:
                 exit_code, count = (
-                    self._value(each, reason.first_ms) for each in (Metric.LAST_EXIT_CODE, Metric.RESTARTS)
+                    self._value(metric, reason.first_ms) for metric in (Metric.LAST_EXIT_CODE, Metric.RESTARTS)
                 )
                 yield Death(reason.series.origin, None, None, None, exit_code, count, is_restarted=True)
 
-    def _while_ended(self, shown: Spell) -> Death:
+    def _while_ended(self, shown: Interval) -> Death:
         """Return a death that shows in the current state, where a container that is never restarted keeps it."""
         run = self._value(Metric.RESTARTS, shown.first_ms)
-        was_watched = spell_at(self._restarts or self._of(Metric.LIMIT), shown.first_ms - shown.interval_ms)
+        was_watched = interval_at(self._restarts or self._of(Metric.LIMIT), shown.first_ms - shown.interval_ms)
         earliest_ms = shown.first_ms - shown.interval_ms - STATUS_LAG_MS if was_watched and shown.first_ms else None
         return Death(shown.series.origin, run, earliest_ms, shown.first_ms if earliest_ms else None, None, run, False)
 
     def deaths(self) -> list[Death]:
-        def oom_killed(metric: Metric) -> list[Spell]:
-            return [each for each in self._of(metric) if each.series.state == OOM_KILLED]
+        def oom_killed(metric: Metric) -> list[Interval]:
+            return [interval for interval in self._of(metric) if interval.series.state == OOM_KILLED]
 
         reasons = oom_killed(Metric.LAST_REASON)
         found = list(self._dated(reasons) if self._of(Metric.LAST_ENDED) else self._counted(reasons))
-        by_run = {each.run: at for at, each in enumerate(found)}
-        unnumbered = [at for at, each in enumerate(found) if each.run is None]
+        by_run = {death.run: at for at, death in enumerate(found)}
+        unnumbered = [at for at, death in enumerate(found) if death.run is None]
         for shown in oom_killed(Metric.ENDED_REASON):
             own = self._while_ended(shown)
             others = range(len(found)) if own.run is None else [by_run[own.run]] if own.run in by_run else unnumbered

@@ -7,10 +7,10 @@ import polars as pl
 
 from parsers.files import streams
 from parsers.files.streams import Stream
-from parsers.frames.common import Origin
 from parsers.metrics.collector import Collector
 from parsers.metrics.forms import LINE_FRAME
 from parsers.metrics.labels import labels_in
+from parsers.records.common import Origin
 
 _NUMBER = r"[+-]?(?:[0-9][0-9.]*(?:[eE][+-]?[0-9]+)?|Inf|NaN)"
 # What follows a line's labels. A series without labels is all here, and so is a sample under promtool's heading.
@@ -23,7 +23,7 @@ _COMMENT = r"^# (?:HELP|TYPE|UNIT|EOF)\b"
 _LEAST_MILLISECONDS = 1e11
 
 
-class LineReader:
+class ExpositionReader:
     def __init__(self, collector: Collector) -> None:
         self._collector = collector
         self._keys: dict[str, int | None] = {}  # None for a series of no use.
@@ -60,7 +60,7 @@ class LineReader:
         heading = series.forward_fill().fill_null(pl.lit(self._heading, pl.String))
         self._heading = table.select(heading.last()).item()
         table = table.with_columns(series=pl.when(pl.col("at").is_not_null()).then(heading).otherwise(series))
-        known = {each: self._keys[each] for each in table["series"].unique() if each in self._keys}
+        known = {labels: self._keys[labels] for labels in table["series"].unique() if labels in self._keys}
         time = pl.col("time").cast(pl.Float64, strict=False)
         time_ms = pl.when(time < _LEAST_MILLISECONDS).then(time * 1000).otherwise(time)
         self._collector.add(

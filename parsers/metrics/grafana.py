@@ -6,12 +6,12 @@ import re
 import polars as pl
 
 from parsers.files import limits
-from parsers.frames.common import Origin, Stamp
-from parsers.frames.samples import Metric, Series
 from parsers.metrics.collector import Collector
 from parsers.metrics.forms import GRAFANA
 from parsers.metrics.labels import labels_in
 from parsers.patterns import regex
+from parsers.records.common import Origin, Stamp
+from parsers.records.samples import Metric, Series
 from parsers.values import stamps
 from parsers.values.quantities import integer
 
@@ -44,7 +44,7 @@ def _stamp(written: str | None) -> Stamp | None:
     if text.isdigit():
         return stamps.epoch((integer(text) or 0) * (1000 if len(text) > len("1700000000") else 1_000_000))
     found = stamps.stamp(text.replace("/", "-")) if re.match(r"\d{4}", text) else None
-    return found if found and found.face_us else None
+    return found if found and found.wall_us else None
 
 
 def _sizes(written: pl.Series) -> tuple[pl.Series, bool]:
@@ -78,7 +78,7 @@ def read_csv(collector: Collector, data: bytes) -> None:
             " Download it again with Formatted data switched off"
         )
     times = pl.Series(
-        [each and (each.face_us or 0) // 1000 - (each.offset_s or 0) * 1000 for each in written], dtype=pl.Int64
+        [stamp and (stamp.wall_us or 0) // 1000 - (stamp.offset_s or 0) * 1000 for stamp in written], dtype=pl.Int64
     )
     for column, legend in enumerate(legends[1:], 1):
         if series := _series(collector, legend.strip(), column):

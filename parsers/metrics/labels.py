@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from parsers.frames.common import Origin
-from parsers.frames.samples import Cgroup, Metric, Series
 from parsers.patterns import regex
+from parsers.records.common import Origin
+from parsers.records.samples import Cgroup, Metric, Series
 from parsers.values.cgroups import place
 
 Labels = Mapping[str, str]
@@ -59,7 +59,10 @@ def as_cited(labels: Labels) -> str:
 
 
 def _label(labels: Labels, *names: str) -> str | None:
-    """A scraper that does not honour a target's labels renames them to `exported_…`, and sets its own."""
+    """Return the first of these labels that is set.
+
+    A scraper that does not honour a target's labels renames them to `exported_…`, and sets its own.
+    """
     for name in names:
         if value := labels.get(f"exported_{name}") or labels.get(name):
             return value
@@ -111,7 +114,7 @@ def series_of(labels: Labels, origin: Origin, key: int) -> Series | None:
         key,
         metric,
         cluster=_label(labels, "cluster", "cluster_name"),
-        host=_label(labels, *_NODE_LABELS),
+        node=_label(labels, *_NODE_LABELS),
         instance=_PORT.sub("", labels.get("internal_ip" if metric is Metric.NODE_INFO else "instance", "")) or None,
         is_unnamed=not name,
     )
@@ -137,5 +140,5 @@ def series_of(labels: Labels, origin: Origin, key: int) -> Series | None:
             series.container_id = _container_id(labels.get("container_id"))
             series.image = labels.get("image_spec") or labels.get("image")
         if metric not in (*_OF_CGROUPS, Metric.POD_INFO, Metric.LIMIT, Metric.REQUEST):
-            series.host = None  # At most the node that kube-state-metrics itself runs on.
+            series.node = None  # At most the node that kube-state-metrics itself runs on.
     return series if metric not in _OF_CGROUPS or _place_in_cgroups(series, labels) else None

@@ -4,27 +4,27 @@ from collections.abc import Callable
 
 from parsers.files import limits, streams
 from parsers.files.streams import Stream
-from parsers.frames.tables import Frames, Problem
 from parsers.metrics import grafana
 from parsers.metrics.answers import AnswerReader
 from parsers.metrics.collector import Collector
-from parsers.metrics.exposition import LineReader
+from parsers.metrics.exposition import ExpositionReader
 from parsers.metrics.forms import Form
+from parsers.records.sources import FileError, Records
 
 
 def read_metrics(
     form: Form,
     source: str,
     stream: Stream,
-    frames: Frames,
+    records: Records,
     formats: dict[str, None],
     read_rest: Callable[[Stream], None],
 ) -> None:
-    """Add the metrics to `frames` and their form to `formats`. Whatever else a paste holds goes to `read_rest`."""
+    """Add the metrics to `records` and their form to `formats`. Whatever else a paste holds goes to `read_rest`."""
     collector = Collector(source)
     try:
         if form is Form.TEXT:
-            read_rest(rest := streams.from_blocks(LineReader(collector).other_lines(stream)))
+            read_rest(rest := streams.from_blocks(ExpositionReader(collector).other_lines(stream)))
             if rest.failure:
                 raise limits.UnreadableError(rest.failure)
         elif form is Form.GRAFANA:
@@ -40,12 +40,12 @@ def read_metrics(
         series, samples = collector.finish()
         if series:
             formats[form.value] = None
-            frames.series += series
-            frames.samples.append(samples)
+            records.series += series
+            records.samples.append(samples)
         if formats:
-            frames.problems += (Problem(source, what) for what in dict.fromkeys(collector.remarks))
+            records.problems += (FileError(source, what) for what in dict.fromkeys(collector.remarks))
         else:
-            frames.problems.append(Problem(source, _why_nothing(collector), skipped=True))
+            records.problems.append(FileError(source, _why_nothing(collector), skipped=True))
 
 
 def _why_nothing(collector: Collector) -> str:

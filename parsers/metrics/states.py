@@ -1,6 +1,6 @@
 """Turn the series that are statuses with a time into the records that kubectl's output gives.
 
-One pod's series may lie in several files, so this runs on the frames of all inputs together.
+One pod's series may lie in several files, so this runs on the records of all inputs together.
 """
 
 import re
@@ -9,20 +9,20 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from parsers.frames.common import Channel, Kind, Stamp
-from parsers.frames.messages import message_of
-from parsers.frames.node_logs import Disruption, Ending, Shortage, StorageOverrun
-from parsers.frames.objects import Container, Node, Pod
-from parsers.frames.samples import MEASUREMENTS, Metric, Series, joined
-from parsers.frames.tables import Frames
 from parsers.kubectl.nodes import PRESSURES
 from parsers.metrics import cgroup_pods
 from parsers.metrics.deaths import OOM_KILLED, STATUS_LAG_MS, ContainerStates, Death
-from parsers.metrics.spells import Spell, merged, spell_at, spells_of
+from parsers.metrics.intervals import Interval, interval_at, intervals_of, merged
+from parsers.records.common import Channel, Kind, Stamp
+from parsers.records.messages import message_of
+from parsers.records.node_logs import Disruption, Ending, LowOnResource, StorageOverrun
+from parsers.records.objects import Container, Node, Pod
+from parsers.records.samples import MEASUREMENTS, Metric, Series, joined
+from parsers.records.sources import Records
 from parsers.values import stamps
 from parsers.values.workloads import top_owner
 
-_Spells = dict[Metric, list[Spell]]
+_Intervals = dict[Metric, list[Interval]]
 
 # For these a row of 0 says that the pod or node is not in that state.
 _FLAGS = frozenset({
@@ -51,77 +51,85 @@ def _at_second(seconds: int | None) -> Stamp | None:
     return _between(seconds * 1000, seconds * 1000) if seconds else None
 
 
-def _by_metric(spells: Iterable[Spell]) -> _Spells:
-    found: _Spells = defaultdict(list)
-    for spell in spells:
-        if spell.value or spell.series.metric not in _FLAGS:
-            found[spell.series.metric].append(spell)
+def _by_metric(intervals: Iterable[Interval]) -> _Intervals:
+    found: _Intervals = defaultdict(list)
+    for interval in intervals:
+        if interval.value or interval.series.metric not in _FLAGS:
+            found[interval.series.metric].append(interval)
     return {metric: merged(its) for metric, its in found.items()}
 
 
-def _last(spells: _Spells, metric: Metric) -> Spell | None:
-    return max(spells.get(metric, ()), key=lambda each: each.last_ms, default=None)
+def _last(intervals: _Intervals, metric: Metric) -> Interval | None:
+    return max(intervals.get(metric, ()), key=lambda interval: interval.last_ms, default=None)
 
 
 def _may_be(death: Death, status: Ending, *, is_latest: bool) -> bool:
     stamp = status.stamp
-    if not (death.earliest_ms and death.latest_ms and stamp and stamp.face_us and stamp.offset_s is not None):
+    if not (death.earliest_ms and death.latest_ms and stamp and stamp.wall_us and stamp.offset_s is not None):
         return is_latest
-    return death.earliest_ms <= stamp.face_us // 1000 - stamp.offset_s * 1000 <= death.latest_ms
+    return death.earliest_ms <= stamp.wall_us // 1000 - stamp.offset_s * 1000 <= death.latest_ms
 
 
 class _States:
-    def __init__(self, frames: Frames, spells: list[Spell]) -> None:
-        self.found = Frames()
-        self._described = {each.pod_uid for each in frames.pods if each.has_metadata}
+    def __init__(self, records: Records, intervals: list[Interval]) -> None:
+        self.found = Records()
+        self._described = {pod.pod_uid for pod in records.pods if pod.has_metadata}
         self._flagged: dict[tuple[str | None, str | None], list[Ending]] = defaultdict(list)
         self._dated_removals: set[str | None] = set()
-        for line in frames.messages:
+        for line in records.messages:
             if isinstance(line, Ending) and line.reason == OOM_KILLED:
                 self._flagged[line.pod, line.container].append(line)
-            elif isinstance(line, (Disruption, Shortage, StorageOverrun)) and (line.stamp or line.inner):
+            elif isinstance(line, (Disruption, LowOnResource, StorageOverrun)) and (line.stamp or line.inner):
                 self._dated_removals.add(line.pod)
-        self._owners = {(each.namespace, each.owned): each.owner for each in frames.series if each.owned and each.owner}
-        shown = {each.metric for each in frames.series}
+        self._owners = {
+            (series.namespace, series.owned): series.owner for series in records.series if series.owned and series.owner
+        }
+        shown = {series.metric for series in records.series}
         # kube-state-metrics has no row for an amount that is not set, and neither has a query that did not ask.
         self._has_specs = {Metric.LIMIT, Metric.REQUEST, Metric.CONTAINER_INFO} <= shown
-        of_pods: dict[tuple[str | None, ...], list[Spell]] = defaultdict(list)
-        of_nodes: dict[tuple[str | None, ...], list[Spell]] = defaultdict(list)
-        uids = {(each.cluster, each.namespace, each.pod): each.pod_uid for each in frames.series if each.pod_uid}
+        of_pods: dict[tuple[str | None, ...], list[Interval]] = defaultdict(list)
+        of_nodes: dict[tuple[str | None, ...], list[Interval]] = defaultdict(list)
+        uids = {
+            (series.cluster, series.namespace, series.pod): series.pod_uid
+            for series in records.series
+            if series.pod_uid
+        }
         self._last_ms: dict[Metric, int] = defaultdict(int)
-        for spell in spells:
-            labels = spell.series
-            self._last_ms[labels.metric] = max(self._last_ms[labels.metric], spell.last_ms)
+        for interval in intervals:
+            labels = interval.series
+            self._last_ms[labels.metric] = max(self._last_ms[labels.metric], interval.last_ms)
             if labels.pod:
                 name = labels.cluster, labels.namespace, labels.pod
-                of_pods[*name, labels.pod_uid or uids.get(name)].append(spell)
-            elif labels.host:
-                of_nodes[labels.cluster, labels.host].append(spell)
+                of_pods[*name, labels.pod_uid or uids.get(name)].append(interval)
+            elif labels.node:
+                of_nodes[labels.cluster, labels.node].append(interval)
         for (_, namespace, pod, uid), its in of_pods.items():
             self._read_pod(its, namespace, pod, uid)
-        described_nodes = {each.host for each in frames.nodes if each.memory_bytes}
-        for (_, host), its in of_nodes.items():
-            self._read_node(_by_metric(its), host, is_described=host in described_nodes)
+        described_nodes = {node.node for node in records.nodes if node.memory_bytes}
+        for (_, node), its in of_nodes.items():
+            self._read_node(_by_metric(its), node, is_described=node in described_nodes)
 
     def _say(self, **fields: object) -> None:
         self.found.messages.append(
             message_of({"channel": Channel.STATUS, "position": len(self.found.messages), **fields})
         )
 
-    def _read_pod(self, spells: list[Spell], namespace: str | None, name: str | None, uid: str | None) -> None:
-        own = _by_metric(each for each in spells if not each.series.container)
-        names = sorted({each.series.container for each in spells if each.series.container})
-        containers = {it: _by_metric(each for each in spells if each.series.container == it) for it in names}
-        host = next((each.series.host for each in reversed(spells) if each.series.host), None)
-        subject = {"host": host, "namespace": namespace, "pod": name, "pod_uid": uid}
+    def _read_pod(self, intervals: list[Interval], namespace: str | None, name: str | None, uid: str | None) -> None:
+        own = _by_metric(interval for interval in intervals if not interval.series.container)
+        names = sorted({interval.series.container for interval in intervals if interval.series.container})
+        containers = {
+            it: _by_metric(interval for interval in intervals if interval.series.container == it) for it in names
+        }
+        node = next((interval.series.node for interval in reversed(intervals) if interval.series.node), None)
+        subject = {"node": node, "namespace": namespace, "pod": name, "pod_uid": uid}
         if uid not in self._described:
-            self._add_snapshots(spells, own, containers, subject)
-            last = max(spells, key=lambda each: each.last_ms)
+            self._add_snapshots(intervals, own, containers, subject)
+            last = max(intervals, key=lambda interval: interval.last_ms)
             if self._last_ms[last.series.metric] - last.last_ms > _GONE_INTERVALS * last.interval_ms:
                 self._say(**subject, kind=Kind.POD_DELETED, origin=last.series.origin)
         for container, its in containers.items():
             self._read_container(ContainerStates(its), subject | {"container": container})
-        seen_ms = spells[0].first_ms
+        seen_ms = intervals[0].first_ms
         for shown in (*own.get(Metric.POD_REASON, ()), *own.get(Metric.POD_DISRUPTION, ())):
             if kind := _REMOVALS.get(shown.series.state or ""):
                 # A pod that already had its reason when the samples begin was removed at an unknown time.
@@ -129,15 +137,15 @@ class _States:
                 stamp = None if name in self._dated_removals else _between(earliest_ms, shown.first_ms)
                 self._say(**subject, kind=kind, origin=shown.series.origin, reason=shown.series.state, stamp=stamp)
 
-    def _container(self, name: str, spells: _Spells, at_ms: int | None) -> Container:
+    def _container(self, name: str, intervals: _Intervals, at_ms: int | None) -> Container:
         def amount(metric: Metric) -> int | None:
-            spell = _last(spells, metric) if at_ms is None else spell_at(spells.get(metric, ()), at_ms)
-            return spell.value if spell else None
+            interval = _last(intervals, metric) if at_ms is None else interval_at(intervals.get(metric, ()), at_ms)
+            return interval.value if interval else None
 
-        info = _last(spells, Metric.CONTAINER_INFO)
+        info = _last(intervals, Metric.CONTAINER_INFO)
         return Container(
             name,
-            "init" if any(its[0].series.is_init for its in spells.values()) else "regular",
+            "init" if any(its[0].series.is_init for its in intervals.values()) else "regular",
             info.series.image if info else None,
             has_spec=self._has_specs and info is not None,
             memory_request_bytes=amount(Metric.REQUEST),
@@ -145,23 +153,28 @@ class _States:
         )
 
     def _add_snapshots(
-        self, spells: list[Spell], own: _Spells, containers: dict[str, _Spells], subject: dict[str, str | None]
+        self,
+        intervals: list[Interval],
+        own: _Intervals,
+        containers: dict[str, _Intervals],
+        subject: dict[str, str | None],
     ) -> None:
         """Add one snapshot, or after a resize one for each end of each size."""
         owners = sorted(
-            (each.series for each in spells if each.series.owner), key=lambda each: each.metric is not Metric.POD_OWNER
+            (interval.series for interval in intervals if interval.series.owner),
+            key=lambda series: series.metric is not Metric.POD_OWNER,
         )
-        owner = next((each.owner for each in owners if not (each.owner or "").startswith("Node/")), None)
+        owner = next((series.owner for series in owners if not (series.owner or "").startswith("Node/")), None)
         qos, created = _last(own, Metric.POD_QOS), _last(own, Metric.POD_CREATED)
         amounts = [its.get(metric, []) for its in containers.values() for metric in (Metric.LIMIT, Metric.REQUEST)]
-        resized = [each for its in amounts if len({one.value for one in its}) > 1 for each in its]
+        resized = [interval for its in amounts if len({one.value for one in its}) > 1 for interval in its]
         times_ms: list[int | None] = []
-        times_ms += sorted({time for each in resized for time in (each.first_ms, each.last_ms)})
+        times_ms += sorted({time for interval in resized for time in (interval.first_ms, interval.last_ms)})
         for at_ms in times_ms or [None]:
-            observed_ms = at_ms or max(each.last_ms for each in spells)
+            observed_ms = at_ms or max(interval.last_ms for interval in intervals)
             pod = Pod(
-                (_last(own, Metric.POD_INFO) or spells[0]).series.origin,
-                subject["host"],
+                (_last(own, Metric.POD_INFO) or intervals[0]).series.origin,
+                subject["node"],
                 subject["namespace"],
                 subject["pod"],
                 subject["pod_uid"],
@@ -182,8 +195,8 @@ class _States:
         for death in deaths:
             container_id = states.ids.get(death.run) if death.run is not None else None
             # A status that shares no ID with it would not merge, and says more.
-            unmergeable = (each for each in statuses if not (each.container_id and container_id))
-            if not any(_may_be(death, each, is_latest=death is deaths[-1]) for each in unmergeable):
+            unmergeable = (ending for ending in statuses if not (ending.container_id and container_id))
+            if not any(_may_be(death, ending, is_latest=death is deaths[-1]) for ending in unmergeable):
                 self._say(
                     **subject,
                     kind=Kind.CONTAINER_ENDED,
@@ -197,16 +210,16 @@ class _States:
                     stamp=_between(death.earliest_ms, death.latest_ms),
                 )
 
-    def _read_node(self, spells: _Spells, host: str | None, *, is_described: bool) -> None:
+    def _read_node(self, intervals: _Intervals, node: str | None, *, is_described: bool) -> None:
         info, capacity, allocatable = (
-            _last(spells, metric) for metric in (Metric.NODE_INFO, Metric.NODE_CAPACITY, Metric.NODE_ALLOCATABLE)
+            _last(intervals, metric) for metric in (Metric.NODE_INFO, Metric.NODE_CAPACITY, Metric.NODE_ALLOCATABLE)
         )
         if (shown := info or capacity or allocatable) and not is_described:
             labels = shown.series
             self.found.nodes.append(
                 Node(
                     labels.origin,
-                    host,
+                    node,
                     _at_second(shown.last_ms // 1000),
                     labels.kubelet_version,
                     labels.runtime_version,
@@ -216,12 +229,12 @@ class _States:
                     allocatable_memory_bytes=allocatable.value if allocatable else None,
                 )
             )
-        for held in spells.get(Metric.NODE_CONDITION, ()):
+        for held in intervals.get(Metric.NODE_CONDITION, ()):
             if held.series.state in PRESSURES:
                 self._say(
                     kind=Kind.PRESSURE_ON,
                     origin=held.series.origin,
-                    host=host,
+                    node=node,
                     resource=held.series.state,
                     first=_between(held.first_ms - held.interval_ms, held.first_ms) if held.first_ms else None,
                     stamp=_at_second(held.last_ms // 1000),
@@ -237,24 +250,28 @@ def _with_hosts(series: list[Series]) -> list[Series]:
     hosts: dict[tuple[str | None, str | None], str] = {}
     for metrics in ((Metric.UNAME,), (Metric.NODE_INFO, Metric.WORKING_SET, Metric.MACHINE_MEMORY)):
         named: dict[tuple[str | None, str | None], set[str]] = defaultdict(set)
-        for each in series:
-            if each.metric in metrics and each.host and each.instance:
-                named[each.cluster, each.instance].add(each.host)
+        for labels in series:
+            if labels.metric in metrics and labels.node and labels.instance:
+                named[labels.cluster, labels.instance].add(labels.node)
         hosts |= {address: min(names) for address, names in named.items() if len(names) == 1}
 
-    def host(each: Series) -> str | None:
-        is_name = each.instance and not re.fullmatch(r"[\d.]+|\[.*|localhost", each.instance)
-        return hosts.get((each.cluster, each.instance)) or (each.instance if is_name else None)
+    def node(series: Series) -> str | None:
+        is_name = series.instance and not re.fullmatch(r"[\d.]+|\[.*|localhost", series.instance)
+        return hosts.get((series.cluster, series.instance)) or (series.instance if is_name else None)
 
-    return [each if each.host else replace(each, host=host(each)) for each in series if each.metric in MEASUREMENTS]
+    return [
+        labels if labels.node else replace(labels, node=node(labels))
+        for labels in series
+        if labels.metric in MEASUREMENTS
+    ]
 
 
-def with_states(frames: Frames) -> Frames:
-    """Return frames in which records have taken the place of every series that is no measurement."""
-    states = [each for each in frames.series if each.metric not in MEASUREMENTS]
-    spells = spells_of(states, joined(each.table for each in frames.samples)) if states else []
-    found = _States(frames, spells).found
-    measured = _with_hosts(frames.series)
-    frames = replace(frames, pods=frames.pods + found.pods, nodes=frames.nodes + found.nodes, series=measured)
-    messages = frames.messages + found.messages + cgroup_pods.links_in(frames)
-    return replace(frames, messages=messages, pods=frames.pods + cgroup_pods.pods_in(frames))
+def with_states(records: Records) -> Records:
+    """Return the records, in which states have taken the place of every series that is no measurement."""
+    states = [series for series in records.series if series.metric not in MEASUREMENTS]
+    intervals = intervals_of(states, joined(samples.table for samples in records.samples)) if states else []
+    found = _States(records, intervals).found
+    measured = _with_hosts(records.series)
+    records = replace(records, pods=records.pods + found.pods, nodes=records.nodes + found.nodes, series=measured)
+    messages = records.messages + found.messages + cgroup_pods.links_in(records)
+    return replace(records, messages=messages, pods=records.pods + cgroup_pods.pods_in(records))

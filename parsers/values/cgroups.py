@@ -17,7 +17,7 @@ _ROOT = regex(r"[/-]kubepods(?:\.slice)?$")
 _QOS = regex(r"kubepods[/-](?:burstable|besteffort)(?:\.slice)?$")
 
 
-class Place(Struct, frozen=True):
+class CgroupPath(Struct, frozen=True):
     level: Level | None  # None where the path is cut too short to tell.
     pod_uid: str | None = None
     container_id: str | None = None
@@ -31,7 +31,7 @@ def version_by_counters(names: Iterable[str | None]) -> int | None:
 
 
 @lru_cache(maxsize=65536)
-def place(path: str) -> Place:
+def place(path: str) -> CgroupPath:
     """Locate a cgroup in the kubelet's hierarchy, under either driver and any outer prefix.
 
     >>> place("/kubepods/burstable/pod" + "a" * 32).level, place("/kubepods.slice").level
@@ -40,10 +40,10 @@ def place(path: str) -> Place:
     path = path.rstrip("/") or "/"
     if not (pods := list(_POD.finditer(path)) or list(_MASKED_POD.finditer(path))):
         if _ROOT.search(path):
-            return Place("kubepods")
+            return CgroupPath("kubepods")
         if _QOS.search(path):
-            return Place("qos")
-        return Place(None if "kubepods" in path or "..." in path or "…" in path else "other")
+            return CgroupPath("qos")
+        return CgroupPath(None if "kubepods" in path or "..." in path or "…" in path else "other")
     pod = pods[-1]
     above = path[pods[-2].end() if len(pods) > 1 else 0 : pod.start()]
     qos_class = None
@@ -56,10 +56,10 @@ def place(path: str) -> Place:
     below = path[pod.end() :].removeprefix(".slice")
     leaf = _CONTAINER.search(below)
     level: Level | None = "pod" if not below else "container" if below[0] in "/:" else None
-    return Place(level, pod[1].replace("_", "-") or None, leaf[2] if leaf and not leaf[1] else None, qos_class)
+    return CgroupPath(level, pod[1].replace("_", "-") or None, leaf[2] if leaf and not leaf[1] else None, qos_class)
 
 
-def most_telling(paths: Iterable[str | None]) -> str | None:
+def most_informative(paths: Iterable[str | None]) -> str | None:
     """Return the first path that names a container, or else a pod, or else a class. A cut path names less."""
 
     def lacks(path: str) -> tuple[bool, ...]:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 
-from parsers.frames.objects import Heap
 from parsers.patterns import regex
+from parsers.records.objects import Heap
 from parsers.values.quantities import LARGEST
 
 _MIB = 1 << 20
@@ -36,7 +36,10 @@ def _jvm(line: str, variables: Mapping[str, str]) -> Heap | None:
 
 
 def _dotnet(variables: Mapping[str, str]) -> Heap | None:
-    """.NET reads these variables as hexadecimal, with or without 0x."""
+    """Return the heap ceiling that .NET's variables set.
+
+    .NET reads these variables as hexadecimal, with or without 0x.
+    """
     for prefix in ("DOTNET_", "COMPlus_"):
         if found := _HEX.fullmatch(variables.get(f"{prefix}GCHeapHardLimit", "")):
             return Heap("dotnet", "DOTNET_GCHeapHardLimit", int(found[1], 16) or None)

@@ -3,8 +3,8 @@
 import re
 import unicodedata
 
-from parsers.frames.node_logs import Topic
 from parsers.patterns import regex
+from parsers.records.node_logs import Topic
 
 # Every mention, and every status that another program may quote, holds one of these in some case.
 NEEDLES = (

@@ -4,8 +4,8 @@ import re
 from datetime import UTC, date, datetime
 from functools import cache, lru_cache
 
-from parsers.frames.common import YEARLESS, Stamp
 from parsers.patterns import regex
+from parsers.records.common import YEARLESS, Stamp
 from parsers.values.quantities import duration_s
 
 SECOND_US = 1_000_000
@@ -98,10 +98,10 @@ def stamp(text: str) -> Stamp | None:
     if part["half"]:
         hour = hour % 12 + 12 * (part["half"] == "PM")
     fraction = (part["fraction"] or "")[:6]
-    face_us = midnight_us + (hour * 3600 + minute * 60 + second) * SECOND_US + int(fraction.ljust(6, "0"))
+    wall_us = midnight_us + (hour * 3600 + minute * 60 + second) * SECOND_US + int(fraction.ljust(6, "0"))
     return Stamp(
         found[0],
-        face_us,
+        wall_us,
         has_year=bool(part.get("year")),
         offset_s=zone_offset_s(zone) if (zone := part.get("zone")) else None,
         precision_us=10 ** (6 - len(fraction)) if part["second"] else 60 * SECOND_US,

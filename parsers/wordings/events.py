@@ -3,9 +3,9 @@
 import re
 from functools import lru_cache
 
-from parsers.frames.common import Kind
-from parsers.frames.node_logs import Controller, Reason, Use
 from parsers.patterns import regex
+from parsers.records.common import Kind
+from parsers.records.node_logs import Controller, Reason, Use
 from parsers.values.quantities import LARGEST, QUANTITY, quantity
 from parsers.wordings.kernel import KILL_LINE
 from parsers.wordings.wording import NAME, POD_REFERENCE, UID, Fields, Wording, sets
@@ -130,9 +130,9 @@ NOTICES = (
     Wording(
         Kind.PREEMPTED,
         "Preempted by",
-        rf"Preempted by (?:a pod|(?:pod(?:group)? )?(?P<actor>{NAME}(?:/{NAME})?))(?: on node (?P<host>{NAME}))?",
+        rf"Preempted by (?:a pod|(?:pod(?:group)? )?(?P<actor>{NAME}(?:/{NAME})?))(?: on node (?P<node>{NAME}))?",
         "Preempted by shop/db on node n1",
-        {"actor": "shop/db", "host": "n1"},
+        {"actor": "shop/db", "node": "n1"},
     ),
     Wording(
         Kind.PREEMPTED,
@@ -237,9 +237,9 @@ NOTICES = (
     Wording(
         Kind.API_EVICTED,
         "sigs.k8s.io/descheduler",
-        rf"pod evict(?:ed|ion)(?: from (?P<host>{NAME}) node)? by sigs.k8s.io/descheduler(?!.*failed)",
+        rf"pod evict(?:ed|ion)(?: from (?P<node>{NAME}) node)? by sigs.k8s.io/descheduler(?!.*failed)",
         "pod eviction from n1 node by sigs.k8s.io/descheduler",
-        {"host": "n1", "actor": "descheduler"},
+        {"node": "n1", "actor": "descheduler"},
         finish=sets(actor=Controller.DESCHEDULER.value),
     ),
     Wording(
@@ -360,18 +360,18 @@ NOTICES = (
     Wording(
         Kind.NODE_NAMED,
         "status is now",
-        rf"Node (?P<host>{NAME}) status is now: (?P<reason>\w+)",
+        rf"Node (?P<node>{NAME}) status is now: (?P<reason>\w+)",
         "Node n1 status is now: NodeHasDiskPressure",
-        {"kind": Kind.PRESSURE_ON, "host": "n1", "resource": "DiskPressure"},
+        {"kind": Kind.PRESSURE_ON, "node": "n1", "resource": "DiskPressure"},
         finish=node_condition,
     ),
     Wording(Kind.KUBELET_STARTED, "Starting kubelet", r"Starting kubelet\.", "Starting kubelet."),
     Wording(
         Kind.BOOTED,
         "has been rebooted",
-        rf"Node (?P<host>{NAME}) has been rebooted",
+        rf"Node (?P<node>{NAME}) has been rebooted",
         "Node n1 has been rebooted",
-        {"host": "n1"},
+        {"node": "n1"},
     ),
     Wording(
         Kind.PULL_FAILED,
@@ -383,9 +383,9 @@ NOTICES = (
     Wording(
         Kind.POD_SCHEDULED,
         "Successfully assigned",
-        rf"Successfully assigned (?:(?P<namespace>{NAME})/)?(?P<pod>{NAME}) to (?P<host>{NAME})",
+        rf"Successfully assigned (?:(?P<namespace>{NAME})/)?(?P<pod>{NAME}) to (?P<node>{NAME})",
         "Successfully assigned shop/web to n1",
-        {"pod": "web", "host": "n1", "namespace": "shop"},
+        {"pod": "web", "node": "n1", "namespace": "shop"},
     ),
     Wording(
         Kind.LINK,

@@ -1,7 +1,7 @@
 """The lines of a kernel OOM report, from Linux 3.10 on. Vendors backport, so shapes decide, not versions."""
 
-from parsers.frames.common import Channel, Kind
-from parsers.frames.kernel import Figure
+from parsers.records.common import Channel, Kind
+from parsers.records.kernel import Figure
 from parsers.values.stamps import SECOND_US, epoch
 from parsers.wordings.wording import Fields, Wording, sets, spoken_by
 

@@ -1,6 +1,6 @@
 """The kubelet's wordings. One pattern covers printf-style lines (through 1.20) and structured ones."""
 
-from parsers.frames.common import Channel, Kind, PodName
+from parsers.records.common import Channel, Kind, PodName
 from parsers.wordings.events import RESOURCE, node_condition, read_notice, refusing_conditions
 from parsers.wordings.wording import ID, NAME, POD_REFERENCE, UID, Fields, Wording, sets, spoken_by, unescape
 
@@ -38,7 +38,7 @@ def _event(fields: Fields) -> None:
     # The scheduler and the controllers log events too, from a host that is not the pod's node.
     fields["channel"] = Channel.KUBELET if fields.get("reason") in _KUBELET_EVENTS else Channel.CONTROLLER
     if reference == "Node":
-        fields.update(host=name, namespace=None, pod_uid=None)
+        fields.update(node=name, namespace=None, pod_uid=None)
     elif reference == "Pod":
         namespace, _, fields["pod"] = name.rpartition("/")
         fields["namespace"] = namespace or fields.get("namespace")
@@ -452,9 +452,9 @@ WORDINGS = spoken_by(
     Wording(
         Kind.NODE_NAMED,
         "Successfully registered node",
-        rf"Successfully registered node(?: (?P<host>{NAME}))?",
+        rf"Successfully registered node(?: (?P<node>{NAME}))?",
         '"Successfully registered node" node="n1"',
-        {"host": "n1"},
+        {"node": "n1"},
         keyed=True,
         per_process=True,
     ),
@@ -462,10 +462,10 @@ WORDINGS = spoken_by(
         Wording(
             Kind.NODE_NAMED,
             state,
-            rf'Recording (?:(?P<old_reason>\w+) )?event message for node(?: |" node=")(?P<host>{NAME})'
+            rf'Recording (?:(?P<old_reason>\w+) )?event message for node(?: |" node=")(?P<node>{NAME})'
             r'(?:" event="(?P<reason>\w+))?',
             f"Recording {state}{rest} event message for node n1",
-            {"host": "n1", "kind": kind} | ({"resource": condition} if condition else {}),
+            {"node": "n1", "kind": kind} | ({"resource": condition} if condition else {}),
             per_process=state in ("NodeHasSufficient", "NodeHasNoDiskPressure"),
             finish=_condition_recorded,
         )

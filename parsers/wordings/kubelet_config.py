@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from parsers.frames.common import Origin
-from parsers.frames.node_logs import StartupSetting
-from parsers.frames.objects import Setting
+from parsers.records.common import Origin
+from parsers.records.node_logs import StartupSetting
+from parsers.records.objects import Setting
 from parsers.values.quantities import LARGEST
 
 SCALARS = (
@@ -128,13 +128,13 @@ def from_message(message: StartupSetting) -> Iterator[Setting]:
     if message.key == "nodeConfig":
         for key, value, text in _node_config(message.value):
             cited = Origin(origin.source, origin.line, origin.pointer, text)
-            yield Setting(cited, key, value, "start-up line", message.host, message.position, *when)
+            yield Setting(cited, key, value, "start-up line", message.node, message.position, *when)
     elif message.key == "cgroupDriver":  # As the runtime reported it.
-        yield Setting(origin, message.key, message.value, "start-up line", message.host, message.position, *when)
+        yield Setting(origin, message.key, message.value, "start-up line", message.node, message.position, *when)
     elif message.key in _FLAGS:
         is_given = (message.key, message.value) not in _FLAG_DEFAULTS
         values = list(setting_values(_FLAGS[message.key], message.value)) if is_given else []
         if message.key == "image-gc-high-threshold":  # A start without flags ends those of the start before.
             values.append((FLAGS_LOGGED, ""))
         for key, value in values:
-            yield Setting(origin, key, value, "flag", message.host, message.position, *when)
+            yield Setting(origin, key, value, "flag", message.node, message.position, *when)

@@ -1,7 +1,7 @@
 """The wordings of userspace OOM killers, controllers and the journal itself."""
 
-from parsers.frames.common import Channel, Kind
-from parsers.frames.node_logs import Controller, Reason
+from parsers.records.common import Channel, Kind
+from parsers.records.node_logs import Controller, Reason
 from parsers.values import stamps
 from parsers.wordings.events import karpenter_reason
 from parsers.wordings.kernel import ELISION
@@ -54,11 +54,11 @@ KILLERS = spoken_by(
         Wording(  # systemd echoes a kernel kill once per ancestor. Only a container's scope adds anything.
             Kind.OOM_NOTIFIED,
             needle,
-            rf"(?:[a-z]{{1,12}}-){{1,3}}(?<!conmon-)(?P<container_id>[0-9a-f]{{64}})\.scope: {echo}",
-            f"cri-containerd-{_ID}.scope: {echo}.",
+            rf"(?:[a-z]{{1,12}}-){{1,3}}(?<!conmon-)(?P<container_id>[0-9a-f]{{64}})\.scope: {repeat}",
+            f"cri-containerd-{_ID}.scope: {repeat}.",
             {"container_id": _ID},
         )
-        for needle, echo in (
+        for needle, repeat in (
             ("killed by the OOM killer", "A process of this unit has been killed by the OOM killer"),
             ("OOM killer killed some", "The kernel OOM killer killed some processes in this unit"),
         )
@@ -88,7 +88,7 @@ CONTROLLERS = spoken_by(
         "evictions.go:",
         r'Evicted pod(?=" )',
         'evictions.go:1] "Evicted pod" pod="shop/web" strategy="RemoveDuplicates" node="n1"',
-        {"pod": "web", "host": "n1", "namespace": "shop", "reason": "RemoveDuplicates", "actor": "descheduler"},
+        {"pod": "web", "node": "n1", "namespace": "shop", "reason": "RemoveDuplicates", "actor": "descheduler"},
         keyed=True,
         finish=sets(actor=Controller.DESCHEDULER.value),
     ),
@@ -113,27 +113,27 @@ CONTROLLERS = spoken_by(
         Kind.DISRUPTION_ANNOUNCED,
         "disrupting node(s)",
         r'disrupting node\(s\)".{0,600}?"(?:reason|command)": ?"(?P<reason>[A-Za-z]+)'
-        rf'.{{0,600}}?"Node": ?\{{"name": ?"(?P<host>{NAME})',
+        rf'.{{0,600}}?"Node": ?\{{"name": ?"(?P<node>{NAME})',
         '"message":"disrupting node(s)","reason":"drifted","disrupted-nodes":[{"Node":{"name":"n1"}}]',
-        {"actor": "karpenter", "reason": "Drifted", "host": "n1"},
+        {"actor": "karpenter", "reason": "Drifted", "node": "n1"},
         finish=karpenter_reason,
     ),
     Wording(
         Kind.DISRUPTION_ANNOUNCED,
         "disrupting nodeclaim(s)",
-        rf"disrupting nodeclaim\(s\) via \w+, terminating \d+ nodes \(\d+ pods\) (?P<host>{NAME})/"
+        rf"disrupting nodeclaim\(s\) via \w+, terminating \d+ nodes \(\d+ pods\) (?P<node>{NAME})/"
         r'(?:.{0,1000}?"reason": ?"(?P<reason>[A-Za-z]+))?',
         '"message":"disrupting nodeclaim(s) via delete, terminating 1 nodes (3 pods) n1/m5/spot","reason":"empty"',
-        {"actor": "karpenter", "reason": "Empty", "host": "n1"},
+        {"actor": "karpenter", "reason": "Empty", "node": "n1"},
         finish=karpenter_reason,
     ),
     Wording(
         Kind.DISRUPTION_ANNOUNCED,
         "from interruption message",
         r'from interruption message".{0,600}?"messageKind": ?"(?:spot_interrupted|SpotInterruptionKind)"'
-        rf'.{{0,300}}?"(?:Node": ?\{{"name|node)": ?"(?P<host>{NAME})',
+        rf'.{{0,300}}?"(?:Node": ?\{{"name|node)": ?"(?P<node>{NAME})',
         '"message":"initiating delete from interruption message","messageKind":"spot_interrupted","Node":{"name":"n1"}',
-        {"actor": "karpenter", "reason": "SpotInterrupted", "host": "n1"},
+        {"actor": "karpenter", "reason": "SpotInterrupted", "node": "n1"},
         finish=sets(actor=Controller.KARPENTER.value, reason=Reason.SPOT.value),
     ),
     Wording(
@@ -149,9 +149,9 @@ CONTROLLERS = spoken_by(
     Wording(
         Kind.DISRUPTION_ANNOUNCED,
         "Scale-down: removing ",
-        rf'Scale-down: removing (?:empty )?node "?(?P<host>{NAME})',
+        rf'Scale-down: removing (?:empty )?node "?(?P<node>{NAME})',
         "Scale-down: removing node n1, utilization: {0.1 0.2 0 memory 0.2}, pods to reschedule: web",
-        {"host": "n1", "actor": "cluster-autoscaler"},
+        {"node": "n1", "actor": "cluster-autoscaler"},
         finish=sets(actor=Controller.AUTOSCALER.value),
     ),
 )

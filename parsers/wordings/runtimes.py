@@ -2,7 +2,7 @@
 
 import re
 
-from parsers.frames.common import Channel, Kind
+from parsers.records.common import Channel, Kind
 from parsers.wordings.wording import ID, NAME, UID, Fields, Wording, spoken_by
 
 _ID = "ab" * 32

@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from parsers.frames.common import Channel, Kind, PodName
-from parsers.frames.kernel import Figure
-from parsers.frames.messages import RECORDS
 from parsers.patterns import regex
+from parsers.records.common import Channel, Kind, PodName
+from parsers.records.kernel import Figure
+from parsers.records.messages import RECORDS
 from parsers.values.quantities import integer, quantity
 
 Fields = dict[str, Any]
@@ -43,7 +43,7 @@ _KLOG_KEYS = {
     "podNamespace": "namespace", "containerName": "container", "containerID": "container_id",
     "imageID": "image", "size": "size_bytes", "usage": "usage_percent", "highThreshold": "high_percent",
     "lowThreshold": "low_percent", "amountToFree": "wanted_bytes", "resourceName": "resource",
-    "gracePeriod": "grace_s", "exitCode": "exit_code", "node": "host", "kubeletVersion": "version",
+    "gracePeriod": "grace_s", "exitCode": "exit_code", "node": "node", "kubeletVersion": "version",
     "runtimeHandler": "runtime_handler", "strategy": "reason",
 }  # fmt: skip
 

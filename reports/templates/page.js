@@ -26,7 +26,7 @@ function go(wanted, how = "pushState") {
 // An id may be shortened as in the terminal, with or without its prefix.
 function target(id) {
   if (!id) return null;
-  const begins = (each) => each.id.startsWith(id) || each.id.split("-")[1].startsWith(id);
+  const begins = (element) => element.id.startsWith(id) || element.id.split("-")[1].startsWith(id);
   const whole = document.getElementById(id);
   const found = whole ? [whole] : all(".finding, .filtered[id], .outcomes li").filter(begins);
   return found.length === 1 ? found[0] : null;
@@ -35,14 +35,14 @@ function target(id) {
 // A whole name finds only its bearer; otherwise part of one will do.
 function nameTest(typed = "") {
   const name = typed.trim().toLowerCase();
-  const names = (each) => ` ${(each.dataset.names || "").toLowerCase()} `;
-  const isWhole = (each) => names(each).includes(` ${name} `);
-  return name && [...findings, ...all(".filtered")].some(isWhole) ? isWhole : (each) => names(each).includes(name);
+  const names = (element) => ` ${(element.dataset.names || "").toLowerCase()} `;
+  const isWhole = (element) => names(element).includes(` ${name} `);
+  return name && [...findings, ...all(".filtered")].some(isWhole) ? isWhole : (element) => names(element).includes(name);
 }
 
 function tally(key) {
   const counts = new Map();
-  for (const each of matching) counts.set(each.dataset[key], (counts.get(each.dataset[key]) || 0) + 1);
+  for (const element of matching) counts.set(element.dataset[key], (counts.get(element.dataset[key]) || 0) + 1);
   return counts;
 }
 
@@ -50,12 +50,12 @@ function tally(key) {
 function showProblems(keys, matches) {
   const counts = tally("problem");
   const shown = new Set(counts.keys());
-  for (const each of all(".filtered")) {
-    each.hidden = !matches(each) && !counts.has(each.dataset.problem);
-    if (!each.hidden) shown.add(each.dataset.problem);
-    for (const link of all(".tally", each)) {
+  for (const element of all(".filtered")) {
+    element.hidden = !matches(element) && !counts.has(element.dataset.problem);
+    if (!element.hidden) shown.add(element.dataset.problem);
+    for (const link of all(".tally", element)) {
       link.dataset.whole ??= link.textContent;
-      link.textContent = keys.length ? `${number(counts.get(each.id) || 0)} of ${link.dataset.whole}` : link.dataset.whole;
+      link.textContent = keys.length ? `${number(counts.get(element.id) || 0)} of ${link.dataset.whole}` : link.dataset.whole;
     }
   }
   for (const panel of all("#fleet, #other-problems")) panel.hidden = !panel.querySelector(".filtered:not([hidden])");
@@ -74,14 +74,14 @@ function showTimeline() {
 }
 
 function showFindings(opened) {
-  for (const shelf of all(".shelf")) {
-    const its = all(".finding", shelf);
-    const kept = its.filter((each) => matching.has(each));
-    const shown = new Set(kept.slice(0, room.get(shelf) || PAGE));
+  for (const group of all(".finding-group")) {
+    const its = all(".finding", group);
+    const kept = its.filter((element) => matching.has(element));
+    const shown = new Set(kept.slice(0, room.get(group) || PAGE));
     if (kept.includes(opened)) shown.add(opened);
-    for (const each of its) each.hidden = !shown.has(each);
-    shelf.hidden = !kept.length;
-    const rest = shelf.querySelector(".rest");
+    for (const element of its) element.hidden = !shown.has(element);
+    group.hidden = !kept.length;
+    const rest = group.querySelector(".rest");
     rest.hidden = shown.size === kept.length;
     rest.firstChild.textContent = `And ${counted(kept.length - shown.size, "more finding")}. `;
   }
@@ -94,10 +94,10 @@ function showCounts(wanted, keys, problems) {
   line.querySelector("output").value =
     `Only ${named.join(", ")}: ${counted(problems, "problem")}, ${number(matching.size)} of ${counted(findings.length, "finding")}.`;
   const harms = tally("harm");
-  for (const each of all("[data-harm]", line)) {
-    const amount = harms.get(each.dataset.harm);
-    each.hidden = !amount;
-    each.textContent = amount === 1 ? each.dataset.one : `${number(amount || 0)} ${each.dataset.many}`;
+  for (const element of all("[data-harm]", line)) {
+    const amount = harms.get(element.dataset.harm);
+    element.hidden = !amount;
+    element.textContent = amount === 1 ? element.dataset.one : `${number(amount || 0)} ${element.dataset.many}`;
   }
 }
 
@@ -105,7 +105,7 @@ function filter(wanted, opened) {
   const keys = FILTERS.filter((key) => wanted[key]);
   const exact = keys.filter((key) => key !== "name");
   const hasName = nameTest(wanted.name);
-  const matches = (each) => exact.every((key) => each.dataset[key] === wanted[key]) && hasName(each);
+  const matches = (element) => exact.every((key) => element.dataset[key] === wanted[key]) && hasName(element);
   matching = new Set(findings.filter(matches));
   for (const key of [...SELECTS, "name"]) form.elements[key].value = wanted[key] || "";
   showCounts(wanted, keys, showProblems(keys, matches));
@@ -119,7 +119,7 @@ function route() {
   if (form) filter(wanted, opened);
   // A link must reach its target even while a filter hides it.
   if (opened?.closest("[hidden]") && FILTERS.some((key) => wanted[key])) return go({ at: wanted.at }, "replaceState");
-  for (const each of all(".target")) each.classList.remove("target");
+  for (const element of all(".target")) element.classList.remove("target");
   if (!opened) return;
   opened.classList.add("target");
   if (opened.matches("details")) opened.open = true;
@@ -133,7 +133,7 @@ function follow(link) {
   const at = link.getAttribute("href").slice(1);
   if (link.id === "clear") return go({});
   if (!link.matches(".mark")) return go({ ...state(), at });
-  const its = [...matching].filter((each) => each.dataset.mark === link.dataset.mark);
+  const its = [...matching].filter((element) => element.dataset.mark === link.dataset.mark);
   go(its.length === 1 ? { ...state(), at: its[0].id } : { ...state(), mark: link.dataset.mark, at: "findings" });
 }
 
@@ -156,12 +156,12 @@ function addButtons() {
   const copier = (source) => button("Copy", (event) => copy(source, event.target));
   for (const block of all(".copyable")) block.append(copier(block.firstChild));
   for (const code of all("h1 code, dd > code, .summary code, .fix p code, dd p code")) code.after(copier(code));
-  for (const shelf of all(".shelf")) {
+  for (const group of all(".finding-group")) {
     const more = () => {
-      room.set(shelf, (room.get(shelf) || PAGE) + 5 * PAGE);
+      room.set(group, (room.get(group) || PAGE) + 5 * PAGE);
       showFindings(target(state().at));
     };
-    shelf.querySelector(".rest").append(button("Show more", more));
+    group.querySelector(".rest").append(button("Show more", more));
   }
 }
 
@@ -170,11 +170,11 @@ function fillForm() {
   for (const key of SELECTS) {
     const select = form.elements[key];
     const labels = new Map([...select.options].map((option) => [option.value, option.text]));
-    const values = new Set([...findings, ...all(".filtered")].map((each) => each.dataset[key]).filter(Boolean));
+    const values = new Set([...findings, ...all(".filtered")].map((element) => element.dataset[key]).filter(Boolean));
     select.replaceChildren(new Option("All", ""));
     for (const value of [...values].sort(inOrder)) select.add(new Option(labels.get(value) || value, value));
   }
-  const names = new Set(findings.filter((each) => each.dataset.names).map((each) => each.querySelector("b").textContent));
+  const names = new Set(findings.filter((element) => element.dataset.names).map((element) => element.querySelector("b").textContent));
   form.querySelector("datalist").append(...[...names].slice(0, MOST_SUGGESTIONS).map((name) => new Option(name)));
   form.addEventListener("input", (event) => {
     const isStillTyping = event.target.name === "name" && state().name;
@@ -188,7 +188,7 @@ async function unpack(entries) {
   const bytes = Uint8Array.from(atob(entries.dataset.packed), (character) => character.charCodeAt(0));
   const html = await new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"))).text();
   const holder = Object.assign(document.createElement("template"), { innerHTML: html });
-  for (const each of holder.content.children) each.hidden = true;
+  for (const element of holder.content.children) element.hidden = true;
   entries.append(holder.content);
 }
 
@@ -204,8 +204,8 @@ async function start() {
     follow(link);
   });
   let folded = [];
-  addEventListener("beforeprint", () => (folded = all("details:not([open], [hidden])")).forEach((each) => (each.open = true)));
-  addEventListener("afterprint", () => folded.forEach((each) => (each.open = false)));
+  addEventListener("beforeprint", () => (folded = all("details:not([open], [hidden])")).forEach((element) => (element.open = true)));
+  addEventListener("afterprint", () => folded.forEach((element) => (element.open = false)));
   addEventListener("hashchange", route);
   route();
   document.documentElement.dataset.ready = "";

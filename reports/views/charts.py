@@ -92,18 +92,18 @@ def _filled(facts: OomFacts) -> Iterator[Chart]:
 def _holders(facts: OomFacts) -> Iterator[Chart]:
     if not (holders := facts.holders):
         return
-    largest = max(holders, key=lambda each: each.bytes)
+    largest = max(holders, key=lambda holder: holder.bytes)
     rows = []
-    for each in holders:
-        is_victim = each.pid == facts.victim_pid
+    for holder in holders:
+        is_victim = holder.pid == facts.victim_pid
         cells = [
-            f"{each.name} (pid {each.pid}{', killed' if is_victim else ''})",
-            size(each.bytes),
-            str(each.oom_score_adj),
-            "immune" if each.oom_score_adj == _IMMUNE else _spelled(each.score),
+            f"{holder.name} (pid {holder.pid}{', killed' if is_victim else ''})",
+            size(holder.bytes),
+            str(holder.oom_score_adj),
+            "immune" if holder.oom_score_adj == _IMMUNE else _spelled(holder.score),
         ]
         rows.append(
-            Row(cells, [Bar("victim" if is_victim else "other", 0, _percent(each.bytes, largest.bytes))], is_victim)
+            Row(cells, [Bar("victim" if is_victim else "other", 0, _percent(holder.bytes, largest.bytes))], is_victim)
         )
     title = f"Who held memory: {largest.name} was the largest {'process' if facts.table_complete else 'process shown'}"
     if largest.pid == facts.victim_pid:
@@ -133,8 +133,8 @@ def _ranking(finding: Finding, facts: EvictionFacts) -> Iterator[Chart]:
     ranking = facts.ranking[:_MOST_ROWS]
     weighs_requests = finding.cause in (Cause.MEMORY_PRESSURE, Cause.DISK_PRESSURE)
     scale = None
-    if weighs_requests and sum(each.usage_bytes is not None for each in ranking) > 1:  # A lone bar looks the largest.
-        scale = max(amount or 0 for each in ranking for amount in (each.usage_bytes, each.request_bytes)) * _HEADROOM
+    if weighs_requests and sum(pod.usage_bytes is not None for pod in ranking) > 1:  # A lone bar looks the largest.
+        scale = max(amount or 0 for pod in ranking for amount in (pod.usage_bytes, pod.request_bytes)) * _HEADROOM
     columns = ["Over its request", "Priority", "Used", "Requested"] if weighs_requests else ["Priority"]
     column, reason = _DECIDERS.get(facts.ranked_by, (None, None))
     place = "first" if facts.rank == 1 else f"number {facts.rank}" if facts.rank else "listed"
@@ -142,7 +142,7 @@ def _ranking(finding: Finding, facts: EvictionFacts) -> Iterator[Chart]:
     yield Chart(
         title,
         ["The kubelet's order", *columns],
-        [_ranked_row(each, scale, weighs_requests=weighs_requests) for each in ranking],
+        [_ranked_row(pod, scale, weighs_requests=weighs_requests) for pod in ranking],
         {"limit": "request"} if scale else {},
         columns.index(column) + 1 if column in columns else None,
     )
@@ -159,14 +159,14 @@ def _disk(facts: GcFacts) -> Iterator[Chart]:
     rows = [
         Row(
             [
-                clock(each.time) if each.time else each.time_as_written or _UNKNOWN,
-                f"{usage}%" if (usage := each.usage_percent) else _UNKNOWN,
-                _spelled(each.bytes_to_free, as_size=True),
-                _spelled(each.freed_bytes, as_size=True),
+                clock(gc_pass.time) if gc_pass.time else gc_pass.time_as_written or _UNKNOWN,
+                f"{usage}%" if (usage := gc_pass.usage_percent) else _UNKNOWN,
+                _spelled(gc_pass.bytes_to_free, as_size=True),
+                _spelled(gc_pass.freed_bytes, as_size=True),
             ],
             [Bar("other", 0, min(usage, 100)), *marks] if usage else [],
         )
-        for each in facts.passes[-_MOST_ROWS:]
+        for gc_pass in facts.passes[-_MOST_ROWS:]
     ]
     usage = facts.highest_usage_percent
     state = f"reached {usage}%, at or over the GC threshold" if usage else "was over the GC threshold"
@@ -175,8 +175,12 @@ def _disk(facts: GcFacts) -> Iterator[Chart]:
 
 
 def _deletions(findings: Sequence[Finding]) -> Iterator[Chart]:
-    sizes = [(each.facts.size_bytes, image_name(each)) for each in findings if isinstance(each.facts, DeletionFacts)]
-    ordered = sorted(sizes, key=lambda each: -(each[0] or 0))[:_MOST_DELETIONS]
+    sizes = [
+        (finding.facts.size_bytes, image_name(finding))
+        for finding in findings
+        if isinstance(finding.facts, DeletionFacts)
+    ]
+    ordered = sorted(sizes, key=lambda bar: -(bar[0] or 0))[:_MOST_DELETIONS]
     if len(sizes) > 1 and (most := ordered[0][0]):
         rows = [
             Row([name, _spelled(amount, as_size=True)], [Bar("other", 0, _percent(amount, most))] if amount else [])
@@ -198,8 +202,11 @@ def charts(finding: Finding) -> list[Chart]:
     return []
 
 
-def _telling_chart(finding: Finding) -> Chart | None:
-    """At a container's own limit that is what filled it, and where processes competed it is who held memory."""
+def _decisive_chart(finding: Finding) -> Chart | None:
+    """Return the chart that best explains a finding.
+
+    At a container's own limit that is what filled it, and where processes competed it is who held memory.
+    """
     if not (its := charts(finding)):
         return None
     facts = finding.facts
@@ -209,5 +216,5 @@ def _telling_chart(finding: Finding) -> Chart | None:
 
 def problem_charts(findings: Sequence[Finding]) -> list[tuple[Chart, Finding | None]]:
     """Return the charts that stand for a problem, each with the one finding that it shows, if it shows just one."""
-    drawn = ((chart, each) for each in findings[:_MOST_TRIED] if (chart := _telling_chart(each)))
+    drawn = ((chart, finding) for finding in findings[:_MOST_TRIED] if (chart := _decisive_chart(finding)))
     return [*islice(drawn, 1), *((chart, None) for chart in _deletions(findings))]

@@ -35,7 +35,7 @@ def harm(finding: Finding) -> str | None:
     return "refusal" if finding.cause is Cause.ADMISSION_REJECTED else finding.kind.value
 
 
-def toll(findings: Iterable[Finding]) -> list[str]:
+def harm_counts(findings: Iterable[Finding]) -> list[str]:
     harms = Counter(map(harm, findings))
     return [count(harms[key], noun) + after for key, (noun, after) in HARMS.items() if harms[key]]
 
@@ -43,19 +43,21 @@ def toll(findings: Iterable[Finding]) -> list[str]:
 def may_count_twice(findings: Sequence[Finding]) -> bool:
     """Return whether a finding that names no pod may be the same as one that says little but its pod."""
     nameless = [
-        each for each in findings if not (each.pod or each.pod_uid) and harm(each) not in (None, "image_deletion")
+        finding
+        for finding in findings
+        if not (finding.pod or finding.pod_uid) and harm(finding) not in (None, "image_deletion")
     ]
     bare = {
-        (each.kind, node, hour)
-        for each in (findings if nameless else ())
-        if each.pod and each.cause is Cause.UNDETERMINED
-        if not (isinstance(each.facts, OomFacts) and each.facts.victim_pid)
-        for node in (each.node, _ANY)
-        for hour in (each.time and each.time[:13], _ANY)
+        (finding.kind, node, hour)
+        for finding in (findings if nameless else ())
+        if finding.pod and finding.cause is Cause.UNDETERMINED
+        if not (isinstance(finding.facts, OomFacts) and finding.facts.victim_pid)
+        for node in (finding.node, _ANY)
+        for hour in (finding.time and finding.time[:13], _ANY)
     }
     return any(
-        (each.kind, node, hour) in bare
-        for each in nameless
-        for node in ((each.node, None) if each.node else (_ANY,))
-        for hour in ((each.time[:13], None) if each.time else (_ANY,))
+        (finding.kind, node, hour) in bare
+        for finding in nameless
+        for node in ((finding.node, None) if finding.node else (_ANY,))
+        for hour in ((finding.time[:13], None) if finding.time else (_ANY,))
     )

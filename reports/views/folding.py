@@ -107,6 +107,6 @@ def fold(findings: Iterable[Finding], *, unfold: bool = False) -> list[Fold]:
     for finding in findings:
         groups.setdefault(finding.id if unfold else fold_key(finding), []).append(finding)
     return [
-        Fold(max(members, key=lambda each: (len(each.details), len(each.evidence))), members)
+        Fold(max(members, key=lambda member: (len(member.details), len(member.evidence))), members)
         for members in groups.values()
     ]

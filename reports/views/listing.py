@@ -14,27 +14,27 @@ _MOST_IN_FULL = 2000
 _MOST_FINDINGS = 10_000
 
 
-class Entry(NamedTuple):
+class ListedFinding(NamedTuple):
     finding: Finding
     problem: str
 
 
-class Shelf(NamedTuple):
-    """One problem's findings, or with no topic those of all the problems that are not told in full."""
+class FindingGroup(NamedTuple):
+    """One problem's findings, or with no topic those of all the problems that are not shown in full."""
 
     topic: Topic | None
-    plain: list[Entry]
-    packed: list[Entry]
+    plain: list[ListedFinding]
+    packed: list[ListedFinding]
 
 
-class Listing(NamedTuple):
-    shelves: list[Shelf]
+class FindingList(NamedTuple):
+    groups: list[FindingGroup]
     left_out: int
     is_crowded: bool  # A packed finding then has its first quoted line alone.
 
     @property
     def findings(self) -> list[Finding]:
-        return [entry.finding for shelf in self.shelves for entry in (*shelf.plain, *shelf.packed)]
+        return [entry.finding for group in self.groups for entry in (*group.plain, *group.packed)]
 
 
 def _shares(wants: Sequence[int], room: int) -> list[int]:
@@ -50,19 +50,21 @@ def _shares(wants: Sequence[int], room: int) -> list[int]:
     return shares
 
 
-def listing(outline: Outline) -> Listing:
-    groups: list[tuple[Topic | None, list[Entry]]] = [
-        (topic, [Entry(finding, topic.problem.id) for finding in topic.findings]) for topic in outline.topics
+def listing(outline: Outline) -> FindingList:
+    groups: list[tuple[Topic | None, list[ListedFinding]]] = [
+        (topic, [ListedFinding(finding, topic.problem.id) for finding in topic.findings]) for topic in outline.topics
     ]
     if outline.other_topics:
-        groups.append((None, [Entry(each, t.problem.id) for t in outline.other_topics for each in t.findings]))
+        groups.append(
+            (None, [ListedFinding(finding, t.problem.id) for t in outline.other_topics for finding in t.findings])
+        )
     wants = [len(entries) for _, entries in groups]
     plain, held = _shares(wants, _MOST_PLAIN), _shares(wants, _MOST_FINDINGS)
-    shelves = [
-        Shelf(topic, entries[:first], entries[first:last])
+    listed = [
+        FindingGroup(topic, entries[:first], entries[first:last])
         for (topic, entries), first, last in zip(groups, plain, held, strict=True)
     ]
-    return Listing(shelves, sum(wants) - sum(held), sum(held) > _MOST_IN_FULL)
+    return FindingList(listed, sum(wants) - sum(held), sum(held) > _MOST_IN_FULL)
 
 
 def own_names(finding: Finding) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from reports.causes import FindingKind
-from reports.document import Finding, NodeInfo, Report, Step
+from reports.document import Finding, NodeInfo, Report, StoryLine
 from reports.spelling import KIND_NAMES, cause_of, in_natural_order, listed, owner
 from reports.views.topics import Topic, topics
 
@@ -25,12 +25,15 @@ class Impact(NamedTuple):
     def what(self) -> str:
         return "; ".join(
             f"{KIND_NAMES[kind]}{f' x{times:,}' if times > 1 else ''}: {cause}"
-            for (kind, cause), times in Counter((each.kind, cause_of(each)) for each, _ in self.harms).items()
+            for (kind, cause), times in Counter((finding.kind, cause_of(finding)) for finding, _ in self.harms).items()
         )
 
     @property
     def nodes(self) -> str:
-        return listed(sorted({each.node for each, _ in self.harms if each.node}, key=in_natural_order), 2) or "unknown"
+        return (
+            listed(sorted({finding.node for finding, _ in self.harms if finding.node}, key=in_natural_order), 2)
+            or "unknown"
+        )
 
     @property
     def topics(self) -> list[int]:
@@ -38,7 +41,7 @@ class Impact(NamedTuple):
 
 
 class Happening(NamedTuple):
-    step: Step
+    step: StoryLine
     nodes: list[str]
 
 
@@ -48,10 +51,10 @@ class Outline(NamedTuple):
     nodes: list[tuple[list[str], NodeInfo]]  # Those with the same versions and settings are one.
 
 
-def impact(told: Sequence[Topic]) -> list[Impact]:
+def impact(shown_topics: Sequence[Topic]) -> list[Impact]:
     """Return what each workload suffered, the worst first. Deleted images are their nodes' loss."""
     groups: dict[str, list[tuple[Finding, int]]] = defaultdict(list)
-    for topic in told:
+    for topic in shown_topics:
         for finding in topic.findings:
             if finding.kind in _HARMS_PODS:
                 groups[owner(finding)].append((finding, topic.number))
@@ -68,14 +71,14 @@ def happenings(report: Report) -> list[Happening]:
         for incident in report.incidents
         for step in incident.steps
     }
-    return sorted(steps.values(), key=lambda each: (each.step.time or "~")[:19])
+    return sorted(steps.values(), key=lambda happening: (happening.step.time or "~")[:19])
 
 
 def outline(report: Report) -> Outline:
-    told = topics(report)
+    shown_topics = topics(report)
     alike: dict[object, tuple[list[str], NodeInfo]] = {}
     for node in report.nodes:
         names, _ = alike.setdefault((tuple(node.versions.values()), tuple(node.settings)), ([], node))
         names.append(node.name or "an unnamed node")
     most = _MOST_OF_A_FLEET if any(problem.trend for problem in report.problems) else _MOST_TOPICS
-    return Outline(told[:most], told[most:], list(alike.values()))
+    return Outline(shown_topics[:most], shown_topics[most:], list(alike.values()))

@@ -18,7 +18,7 @@ _LABEL_PERCENT = 25  # The room that a rollout's label takes.
 _MARK_NAMES = {"kill": "OOM kill", "eviction": "eviction", "rollout": "rollout"}
 
 
-class Shape(NamedTuple):
+class SvgShape(NamedTuple):
     style: str
     path: str
 
@@ -34,7 +34,7 @@ class Flag(NamedTuple):
 class Plot(NamedTuple):
     title: str
     period: str | None
-    shapes: list[Shape]
+    shapes: list[SvgShape]
     flags: list[Flag]
     times: list[Tick]
     sizes: list[Tick]
@@ -44,7 +44,7 @@ class Plot(NamedTuple):
 
 
 class Period(NamedTuple):
-    """A day, or a few, in a fleet's picture."""
+    """A day, or a few, in the picture of a trend."""
 
     label: str
     amount: int
@@ -58,7 +58,7 @@ def _path(points: Iterable[tuple[float, float]], across: Scale, up: Scale) -> st
 def _flags(marks: Sequence[Mark], across: Scale) -> list[Flag]:
     flags: dict[tuple[str, int], Flag] = {}
     labelled_until = 0.0
-    for mark in sorted(marks, key=lambda each: each.time):
+    for mark in sorted(marks, key=lambda mark: mark.time):
         if not across.low <= mark.time <= across.high:
             continue
         left, label = across.percent(mark.time), None
@@ -75,17 +75,18 @@ def _mark_legend(marks: Sequence[Mark]) -> list[tuple[str, str]]:
 def memory_plot(picture: MemoryPicture) -> Plot | None:
     if not (lines := [line for line in picture.lines if line.points]):
         return None
-    top = max(*(amount for line in lines for _, amount in line.points), *(each.size for each in picture.limits), 1)
+    top = max(*(amount for line in lines for _, amount in line.points), *(limit.size for limit in picture.limits), 1)
     across, up = Scale(picture.start, picture.end), Scale(0, top * _HEADROOM)
     shapes = [
-        Shape("under", _path([(line.points[0][0], 0), *line.points, (line.points[-1][0], 0)], across, up))
+        SvgShape("under", _path([(line.points[0][0], 0), *line.points, (line.points[-1][0], 0)], across, up))
         for line in lines
     ]
-    shapes += [Shape("run", _path(line.points, across, up)) for line in lines]
+    shapes += [SvgShape("run", _path(line.points, across, up)) for line in lines]
     shapes += [
-        Shape("limit", _path([(each.start, each.size), (each.end, each.size)], across, up)) for each in picture.limits
+        SvgShape("limit", _path([(limit.start, limit.size), (limit.end, limit.size)], across, up))
+        for limit in picture.limits
     ]
-    limits = ", then ".join(size(amount) for amount, _ in groupby(each.size for each in picture.limits))
+    limits = ", then ".join(size(amount) for amount, _ in groupby(limit.size for limit in picture.limits))
     rows = [
         [
             span(epoch_time(line.points[0][0]), epoch_time(line.points[-1][0])) or "",
@@ -127,13 +128,13 @@ def node_plot(picture: NodePicture) -> Plot | None:
         above = [floor + (amount or 0) for floor, amount in zip(below, layer.sizes, strict=True)]
         for stretch in _measured(layer.sizes):
             outline = [(times[at], above[at]) for at in stretch] + [(times[at], below[at]) for at in stretch[::-1]]
-            shapes.append(Shape(style, _path(outline, across, up)))
+            shapes.append(SvgShape(style, _path(outline, across, up)))
         below = above
         if known := [amount for amount in layer.sizes if amount is not None]:
             legend.append((style, layer.label))
             rows.append([layer.label, size(known[0]), size(max(known))])
     if threshold := picture.threshold:
-        shapes.append(Shape("limit", _path([(times[0], threshold), (times[-1], threshold)], across, up)))
+        shapes.append(SvgShape("limit", _path([(times[0], threshold), (times[-1], threshold)], across, up)))
         legend.insert(0, ("limit", f"eviction starts, at {size(threshold)}"))
     return Plot(
         picture.title,

@@ -24,7 +24,7 @@ class _Dated(NamedTuple):
     finding: Finding
 
 
-class Mark(NamedTuple):
+class TimelineMark(NamedTuple):
     """`left` and `width` are percent of the lane. A width is an episode's length, or how unsure a moment is."""
 
     kind: str
@@ -37,7 +37,7 @@ class Mark(NamedTuple):
 
 class Lane(NamedTuple):
     name: str
-    marks: list[Mark]
+    marks: list[TimelineMark]
     rows: int
     uncovered: list[tuple[float, float]]  # Where its node's logs are silent.
 
@@ -68,17 +68,17 @@ def _lane_name(finding: Finding) -> str:
     return owner(finding)
 
 
-def _single(dated: _Dated, scale: Scale, row: int) -> Mark:
+def _single(dated: _Dated, scale: Scale, row: int) -> TimelineMark:
     finding, left = dated.finding, scale.percent(dated.start)
     label = f"{KIND_NAMES[finding.kind]}: {subject(finding)}, {cause_of(finding)}, {when(finding)}"
-    return Mark(finding.kind, row, left, round(scale.percent(dated.end) - left, 2), label, [finding.id])
+    return TimelineMark(finding.kind, row, left, round(scale.percent(dated.end) - left, 2), label, [finding.id])
 
 
-def _stacked(members: Sequence[_Dated], scale: Scale) -> list[Mark] | None:
+def _stacked(members: Sequence[_Dated], scale: Scale) -> list[TimelineMark] | None:
     """Give each finding a mark at its own time, on the first row with room. Return None if there are too many."""
     if len(members) > _MOST_SINGLE_MARKS:
         return None
-    marks: list[Mark] = []
+    marks: list[TimelineMark] = []
     taken_until: list[float] = []
     for dated in members:
         left = scale.percent(dated.start)
@@ -88,7 +88,7 @@ def _stacked(members: Sequence[_Dated], scale: Scale) -> list[Mark] | None:
     return marks if len(taken_until) <= _MOST_ROWS else None
 
 
-def _counted(members: Sequence[_Dated], scale: Scale) -> list[Mark]:
+def _counted(members: Sequence[_Dated], scale: Scale) -> list[TimelineMark]:
     periods: dict[int, list[_Dated]] = defaultdict(list)
     for dated in members:
         periods[min(int(scale.percent(dated.start) * _PERIODS / 100), _PERIODS - 1)].append(dated)
@@ -98,15 +98,15 @@ def _counted(members: Sequence[_Dated], scale: Scale) -> list[Mark]:
         if len(its) == 1:
             marks.append(_single(its[0], scale, 0)._replace(left=left, width=0))
             continue
-        kinds = {each.finding.kind.value for each in its}
+        kinds = {dated.finding.kind.value for dated in its}
         label = f"{count(len(its), 'finding')}, {span(epoch_time(its[0].start), epoch_time(its[-1].start))}"
         kind = kinds.pop() if len(kinds) == 1 else "mixed"
-        marks.append(Mark(kind, 0, left, 0, label, [each.finding.id for each in its]))
+        marks.append(TimelineMark(kind, 0, left, 0, label, [dated.finding.id for dated in its]))
     return marks
 
 
 def _uncovered(report: Report, members: Sequence[_Dated], scale: Scale) -> list[tuple[float, float]]:
-    nodes = {each.finding.node for each in members}
+    nodes = {member.finding.node for member in members}
     spans = sorted(
         (scale.percent(_seconds(row.start)), scale.percent(_seconds(row.end)))
         for row in (report.coverage if len(nodes) == 1 else ())
@@ -121,21 +121,21 @@ def _uncovered(report: Report, members: Sequence[_Dated], scale: Scale) -> list[
 
 
 def timeline(report: Report, findings: Sequence[Finding]) -> Timeline | None:
-    dated = sorted(filter(None, map(_dated, findings)), key=lambda each: each.start)
+    dated = sorted(filter(None, map(_dated, findings)), key=lambda finding: finding.start)
     if not dated:
         return None
-    first, last = dated[0].start, max(each.end for each in dated)
+    first, last = dated[0].start, max(other.end for other in dated)
     is_crowded = len(dated) > _MOST_SINGLE_MARKS  # A margin would then make the first and last counts look low.
     margin = max(_LEAST_MARGIN_S, 0 if is_crowded else (last - first) / 20)
     scale = Scale(first - margin, last + margin)
     by_name: dict[str, list[_Dated]] = defaultdict(list)
-    for each in dated:
-        by_name[_lane_name(each.finding)].append(each)
+    for other in dated:
+        by_name[_lane_name(other.finding)].append(other)
     if len(by_name) > _MOST_LANES:
         names = sorted(by_name, key=lambda name: -len(by_name[name]))
-        quieter = [each for name in names[_MOST_LANES - 1 :] for each in by_name[name]]
+        quieter = [dated for name in names[_MOST_LANES - 1 :] for dated in by_name[name]]
         by_name = {name: by_name[name] for name in names[: _MOST_LANES - 1]}
-        by_name[f"{len(names) - len(by_name):,} others"] = sorted(quieter, key=lambda each: each.start)
+        by_name[f"{len(names) - len(by_name):,} others"] = sorted(quieter, key=lambda dated: dated.start)
     lanes = []
     for name, members in by_name.items():
         marks = _stacked(members, scale) or _counted(members, scale)

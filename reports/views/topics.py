@@ -4,12 +4,12 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
-from reports.document import Finding, Incident, Report, Step
+from reports.document import Finding, Incident, Report, StoryLine
 from reports.parts import Missing
 from reports.problems import Action, Party, Problem, ProblemFacts
 from reports.spelling import short_span, subject, where
-from reports.views.fleet import ranked
 from reports.views.folding import fold
+from reports.views.trends import ranked
 
 _LEAST_DIGITS = 6
 _MOST_ACTIONS = 3
@@ -23,7 +23,7 @@ class Topic(Struct, frozen=True):
     findings: list[Finding]
     short_id: str | None
     is_ongoing: bool
-    steps: Sequence[Step] = ()  # An incident's story.
+    steps: Sequence[StoryLine] = ()  # An incident's story.
 
     @property
     def title(self) -> str:
@@ -44,7 +44,7 @@ class Topic(Struct, frozen=True):
     def missing(self, shown: Iterable[Action]) -> list[Missing]:
         """Return what is missing, except where an action already says how to get it."""
         commands = {action.command for action in shown}
-        return [each for each in self.problem.missing if each.command not in commands]
+        return [gap for gap in self.problem.missing if gap.command not in commands]
 
 
 def title(problem: Problem) -> str:
@@ -52,15 +52,15 @@ def title(problem: Problem) -> str:
 
 
 def is_in_headline(report: Report) -> bool:
-    """A lone problem's title is not given twice."""
+    """Return whether the headline already gives this title. A lone problem's title is not given twice."""
     return len(report.problems) == 1 and report.problems[0].title in report.headline
 
 
 def id_digits(report: Report) -> int:
     """Return how many digits tell every id apart, as git does for commits."""
-    ids = [*(each.id for each in report.findings), *(each.id for each in report.problems)]
-    digits = {each.partition("-")[2] for each in ids}
-    return next((n for n in range(_LEAST_DIGITS, 12) if len({each[:n] for each in digits}) == len(digits)), 12)
+    ids = [*(finding.id for finding in report.findings), *(problem.id for problem in report.problems)]
+    digits = {identifier.partition("-")[2] for identifier in ids}
+    return next((n for n in range(_LEAST_DIGITS, 12) if len({digit[:n] for digit in digits}) == len(digits)), 12)
 
 
 def short_id(whole: str, digits: int) -> str:
@@ -71,11 +71,11 @@ def short_id(whole: str, digits: int) -> str:
 def _as_problem(incident: Incident, findings: Sequence[Finding]) -> Problem:
     nobody = Party("unknown")
     examples = [group.example for group in fold(findings)] if len(findings) > 1 else findings
-    actions = {f"{subject(each)}: {each.advice[0]}": each.snippet for each in examples if each.advice}
+    actions = {f"{subject(finding)}: {finding.advice[0]}": finding.snippet for finding in examples if finding.advice}
     return Problem(
         id=incident.id,
         resource=None,
-        basis="undetermined" if all(each.basis == "undetermined" for each in examples) else "stated",
+        basis="undetermined" if all(finding.basis == "undetermined" for finding in examples) else "stated",
         culprit=nobody,
         victims=[],
         title=incident.title,
@@ -95,21 +95,29 @@ def _as_problem(incident: Incident, findings: Sequence[Finding]) -> Problem:
 
 
 def topics(report: Report) -> list[Topic]:
-    """Return the problems, worst first: in a fleet, by share. In a report that 0.1.0 saved, incidents stand in."""
+    """Return the problems, worst or largest share first. In a report that 0.1.0 saved, incidents stand in."""
     by_id = {finding.id: finding for finding in report.findings}
 
     def kept(ids: list[str]) -> list[Finding]:
-        return [by_id[each] for each in ids if each in by_id]
+        return [by_id[identifier] for identifier in ids if identifier in by_id]
 
     if not report.problems:
         incidents = ((incident, kept(incident.findings)) for incident in report.incidents)
         return [
-            Topic(n, _as_problem(each, its), its, None, each.ongoing, each.steps)
-            for n, (each, its) in enumerate(incidents, 1)
+            Topic(n, _as_problem(incident, its), its, None, incident.ongoing, incident.steps)
+            for n, (incident, its) in enumerate(incidents, 1)
         ]
     digits = id_digits(report)
     recurring = {incident.findings[-1] for incident in report.incidents if incident.ongoing}
     return [
-        Topic(n, each, kept(each.findings), each.id.partition("-")[2][:digits], not recurring.isdisjoint(each.findings))
-        for n, each in enumerate([*ranked(report.problems), *(each for each in report.problems if not each.trend)], 1)
+        Topic(
+            n,
+            problem,
+            kept(problem.findings),
+            problem.id.partition("-")[2][:digits],
+            not recurring.isdisjoint(problem.findings),
+        )
+        for n, problem in enumerate(
+            [*ranked(report.problems), *(problem for problem in report.problems if not problem.trend)], 1
+        )
     ]

@@ -1,0 +1,138 @@
+"""Snapshots of pods, nodes, settings and use. `observed` dates each, so that a question can name its moment."""
+
+from typing import Literal
+
+from msgspec import Struct, field
+
+from parsers.records.common import Origin, Stamp
+from parsers.records.texts import (
+    AmountText,
+    ContainerText,
+    IdText,
+    ImageText,
+    NamespaceText,
+    NodeGroupText,
+    NodeText,
+    OwnText,
+    PodText,
+    PriorityClassText,
+    TaintText,
+    TermText,
+    VersionText,
+    VolumeText,
+    WorkloadText,
+)
+
+Via = Literal["template", "file", "drop-in", "flag", "start-up line", "configz"]
+Manager = Literal["helm", "argocd", "flux"]
+Runtime = Literal["jvm", "node", "go", "dotnet"]
+
+
+class Heap(Struct, frozen=True, gc=False):
+    """A runtime's own ceiling: an amount, or a share of the container's limit."""
+
+    runtime: Runtime
+    setting: OwnText
+    limit_bytes: int | None = None
+    percent: float | None = None
+
+
+class Container(Struct, frozen=True, gc=False):
+    name: ContainerText | None
+    role: Literal["regular", "init", "sidecar"] = "regular"
+    image: ImageText | None = None
+    has_spec: bool = False  # Its resources were shown, so an absent request is no request.
+    memory_request_bytes: int | None = None
+    memory_limit_bytes: int | None = None
+    storage_request_bytes: int | None = None
+    storage_limit_bytes: int | None = None
+    heap: Heap | None = None
+
+
+class EmptyDir(Struct, frozen=True, gc=False):
+    name: VolumeText | None
+    in_memory: bool
+    limit_bytes: int | None
+
+
+class Pod(Struct, gc=False):
+    """A snapshot of a pod, or of a workload's template."""
+
+    origin: Origin
+    node: NodeText | None = field(default=None, name="host")
+    namespace: NamespaceText | None = None
+    pod: PodText | None = None
+    pod_uid: IdText | None = None
+    snapshot: OwnText | None = field(default=None, name="look")  # Shared with the messages of its status.
+    mirror_of: IdText | None = None
+    workload: WorkloadText | None = None  # The top owner, as far as the name of `owner` tells.
+    is_template: bool = False
+    phase: TermText | None = None
+    qos_class: TermText | None = None
+    priority: int | None = None
+    priority_class: PriorityClassText | None = None
+    grace_s: int | None = None
+    memory_request_bytes: int | None = None  # Pod-level resources.
+    memory_limit_bytes: int | None = None
+    created: Stamp | None = None
+    containers: tuple[Container, ...] = ()
+    empty_dirs: tuple[EmptyDir, ...] = ()
+    observed: Stamp | None = None  # The latest time in it. It was saved no earlier.
+    resource_version: int | None = None
+    owner: WorkloadText | None = None  # Its controller.
+    has_metadata: bool = False  # Its metadata was shown whole, so an absent owner is no owner.
+    managed_by: Manager | None = None
+    memory_overhead_bytes: int | None = None
+
+
+class Taint(Struct, frozen=True, gc=False):
+    key: TaintText
+    effect: TermText | None
+    added: Stamp | None = None
+
+
+class Node(Struct, gc=False):
+    origin: Origin
+    node: NodeText | None = field(default=None, name="host")
+    observed: Stamp | None = None
+    kubelet_version: VersionText | None = None
+    runtime_version: VersionText | None = None
+    kernel_version: VersionText | None = None
+    os_image: VersionText | None = None
+    provider: VersionText | None = None
+    memory_bytes: int | None = None
+    allocatable_memory_bytes: int | None = None
+    storage_bytes: int | None = None
+    taints: tuple[Taint, ...] = ()
+
+
+class Setting(Struct, gc=False):
+    """One kubelet setting under its config-file name, such as `evictionHard.memory.available`."""
+
+    origin: Origin
+    key: TermText
+    value: AmountText
+    via: Via
+    node: NodeText | None = field(default=None, name="host")
+    position: int = 0
+    observed: Stamp | None = None  # Of a start-up line: the envelope's stamp, and klog's inside it.
+    inner: Stamp | None = None
+    group: NodeGroupText | None = None  # Of a tool's file that sets nodes up.
+    is_mistyped: bool = False  # A number where the kubelet decodes a string, or the reverse.
+
+
+class Usage(Struct, gc=False):
+    """A measurement, of a pod or of a node's memory, filesystem or process IDs."""
+
+    origin: Origin
+    what: TermText  # memory, nodefs, imagefs, pids, or a mount point from df.
+    node: NodeText | None = field(default=None, name="host")
+    namespace: NamespaceText | None = None
+    pod: PodText | None = None
+    pod_uid: IdText | None = None
+    used_bytes: int | None = None
+    available_bytes: int | None = None
+    capacity_bytes: int | None = None
+    observed: Stamp | None = None
+    used_count: int | None = None  # Inodes of a filesystem, or process IDs.
+    capacity_count: int | None = None

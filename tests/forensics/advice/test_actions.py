@@ -1,0 +1,240 @@
+"""What is advised, and whether a real API server takes it."""
+
+import json
+import os
+import re
+import subprocess
+
+import pytest
+from support import CAPTURES, DEMO, analyze
+from support.objects import HASH, MIB, container, evicted, killed, listing, node, pod
+
+GUARANTEED = container(request="256Mi")
+GUARANTEED["resources"]["limits"]["cpu"] = GUARANTEED["resources"]["requests"]["cpu"] = "1"
+WRITER = container()
+WRITER["resources"]["limits"]["ephemeral-storage"] = "1Gi"
+OVER_STORAGE = {
+    "phase": "Failed",
+    "reason": "Evicted",
+    "message": 'Container app exceeded its local ephemeral storage limit "1Gi". ',
+}
+# Each: a pod, and where in its template the patch must show, with what.
+PATCHES = {
+    "deployment": (pod(f"api-{HASH}-bbbbb", kind="Deployment"), "containers.0.resources.limits.memory", "512Mi"),
+    "statefulset": (pod(), "containers.0.resources.limits.memory", "512Mi"),
+    "daemonset": (pod("api-bbbbb", kind="DaemonSet"), "containers.0.resources.limits.memory", "512Mi"),
+    "replicaset": (pod("api-bbbbb", kind="ReplicaSet"), "containers.0.resources.limits.memory", "512Mi"),
+    "cronjob": (pod("api-29384756-bbbbb", kind="CronJob"), "containers.0.resources.limits.memory", "512Mi"),
+    "bare-pod": (pod("api", kind="Pod"), "containers.0.resources.limits.memory", "512Mi"),
+    "second-container": (
+        pod(containers=[container("proxy"), container()]),
+        "containers.1.resources.limits.memory",
+        "512Mi",
+    ),
+    "init-container": (
+        pod(initContainers=[container("migrate")], status={"initContainerStatuses": [killed("migrate")]}),
+        "initContainers.0.resources.limits.memory",
+        "512Mi",
+    ),
+    "guaranteed": (
+        pod(containers=[GUARANTEED], status={"qosClass": "Guaranteed", "containerStatuses": [killed()]}),
+        "containers.0.resources.requests.memory",
+        "512Mi",
+    ),
+    "pod-level": (
+        pod(containers=[container(limit=None, request=None)], resources={"limits": {"memory": "256Mi"}}),
+        "resources.limits.memory",
+        "512Mi",
+    ),
+    "both-levels": (pod(resources={"limits": {"memory": "300Mi"}}), "resources.limits.memory", "556Mi"),
+    "cap": (
+        pod(containers=[container(limit=None)], status=evicted(3000)),
+        "containers.0.resources.limits.memory",
+        "2560Mi",
+    ),
+    "disk-cap": (
+        pod(status=evicted(60_000, 0, resource="ephemeral-storage")),
+        "containers.0.resources.limits.ephemeral-storage",
+        "48Gi",
+    ),
+    "request": (pod(status=evicted(200)), "containers.0.resources.requests.memory", "256Mi"),
+    "storage": (
+        pod(containers=[WRITER], status=OVER_STORAGE),
+        "containers.0.resources.limits.ephemeral-storage",
+        "2Gi",
+    ),
+}
+
+
+def actions(*items):
+    return analyze("-", stdin=listing(node(), *items))["problems"][0]["actions"]
+
+
+@pytest.fixture(scope="module")
+def kubectl(empty_cluster):
+    empty_cluster.create("/api/v1/namespaces", {"metadata": {"name": "shop"}})
+    environment = os.environ | {
+        "KUBECONFIG": str(empty_cluster.kubeconfig()),
+        "HOME": str(empty_cluster.folder),
+        "NO_PROXY": "127.0.0.1",
+    }
+
+    def shell(command, given=None):
+        done = subprocess.run(
+            ["sh", "-c", command], input=given, env=environment, capture_output=True, text=True, check=False
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    return shell
+
+
+def owner_of(member, kind):
+    spec = {key: value for key, value in member["spec"].items() if key != "nodeName"}
+    template, selector = {"metadata": {"labels": {"app": "api"}}, "spec": spec}, {"matchLabels": {"app": "api"}}
+    version, spec = {
+        "Pod": ("v1", spec),
+        "CronJob": (
+            "batch/v1",
+            {"schedule": "@daily", "jobTemplate": {"spec": {"template": {"spec": spec | {"restartPolicy": "Never"}}}}},
+        ),
+    }.get(kind, ("apps/v1", {"selector": selector, "template": template}))
+    return json.dumps({"apiVersion": version, "kind": kind, "metadata": {"name": "api"}, "spec": spec})
+
+
+@pytest.mark.parametrize("name", PATCHES)
+def test_the_api_server_takes_the_command_as_printed(name, kubectl):
+    member, path, value = PATCHES[name]
+    action = next(action for action in actions(member) if action["patch"])
+    owner = owner_of(member, action["target"]["name"].partition("/")[0])
+    kubectl("kubectl create -f -", owner)
+    # kubectl has no dry run for `replace --force`, so a bare pod is really replaced.
+    printed = kubectl(f"{action['command']} -o json" + ("" if name == "bare-pod" else " --dry-run=server"))
+    kubectl("kubectl delete -f -", owner)
+    found = json.loads(printed[printed.index("{") :])["spec"]
+    for key in ("jobTemplate", "template"):
+        found = found[key]["spec"] if key in found else found
+    assert len(found["containers"]) == len(member["spec"]["containers"])
+    for key in path.split("."):
+        found = found[int(key) if key.isdigit() else key]
+    assert found == value
+
+
+def test_the_culprit_is_capped_and_its_request_is_warned_against():
+    problem = analyze(DEMO)["problems"][0]
+    first = problem["actions"][0]
+    assert (first["field"], first["new"], first["effect"]) == ("limits.memory", 512 * MIB, "contains")
+    assert "It would then be OOM-killed instead of its neighbours." in first["text"]
+    assert problem["cautions"] == ["Raising the request of shop/cart alone: shop/db-0 would be evicted instead."]
+
+
+def test_a_victim_gets_the_advice_of_its_problem():
+    victim = next(finding for finding in analyze(DEMO)["findings"] if finding["pod"] == "thumbnailer")
+    assert victim["advice"][0].startswith("Limit container app of shop/cart to 512Mi")
+    assert victim["snippet"] == "resources: {limits: {memory: 512Mi}}"
+
+
+@pytest.mark.parametrize("name", CAPTURES)
+def test_the_first_action_is_aimed_at_the_culprit(name):
+    for problem in analyze(CAPTURES[name])["problems"]:
+        assert 1 <= len(problem["actions"]) <= 3
+        first = problem["actions"][0]
+        assert first["target"] == problem["culprit"]
+        assert first["command"] or problem["culprit"]["type"] != "unknown"
+
+
+def test_a_figure_after_a_kill_is_called_a_starting_point():
+    first = actions(pod())[0]
+    assert (first["new"], first["effect"]) == (512 * MIB, "unknown")
+    assert "as a starting point: a kill never shows how much more was needed" in first["text"]
+
+
+@pytest.mark.parametrize(("limit", "new"), [("3Gi", 4096 * MIB), ("4Gi", None)])
+def test_no_limit_is_more_than_the_node_has(limit, new):
+    assert actions(pod(containers=[container(limit=limit)]))[0]["new"] == new
+
+
+def test_a_figure_comes_from_the_largest_replica():
+    later = pod("api-1", containers=[container(limit="1Gi")], node="node-b")
+    assert actions(pod(), later)[0]["new"] == 2048 * MIB
+
+
+@pytest.mark.parametrize(
+    ("member", "words", "has_command"),
+    [
+        (pod(metadata={"labels": {"app.kubernetes.io/managed-by": "Helm"}}), "the chart's values", True),
+        (pod(metadata={"annotations": {"argocd.argoproj.io/tracking-id": "x"}}), "Argo CD manages it", True),
+        (
+            pod("api-node-a", kind="Pod", metadata={"annotations": {"kubernetes.io/config.mirror": "a"}}),
+            "manifest",
+            False,
+        ),
+        (pod("api-bbbbb", kind="Job"), "A Job's template cannot be changed", False),
+        (pod("api-bbbbb", kind="Rollout"), "the pod template of Rollout api", False),
+        (pod(f"api-{HASH}-bbbbb", kind="Pod"), "the evidence does not show its owner", False),
+    ],
+)
+def test_a_change_goes_where_it_will_last(member, words, has_command):
+    first = actions(member)[0]
+    assert (words in first["text"], bool(first["command"])) == (True, has_command), first
+
+
+def test_a_command_that_deletes_a_pod_says_so():
+    assert "deletes it" in actions(pod("api", kind="Pod"))[0]["command_note"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "words"),
+    [
+        ("shmem", "so shrinking the heap would not help."),
+        ("sock", "they filled its limit, not the heap."),
+        ("kernel", "that filled its limit, not the heap."),
+        ("file", "such as fast writes: that filled its limit, not the heap."),
+    ],
+)
+def test_memory_that_is_no_heap_is_bounded_and_no_limit_is_raised(kind, words):
+    log = (CAPTURES["oom-cgroup-v2"] / "dmesg.txt").read_text().replace("] anon 167260160", "] anon 4096")
+    for counter in (kind, "file") if kind == "shmem" else (kind,):  # The kernel counts shared memory as files too.
+        log = re.sub(rf"\] {counter} \d+", f"] {counter} 167260160", log, count=1)
+    firsts = [problem["actions"][0] for problem in analyze("-", stdin=log)["problems"]]
+    assert {first["field"] for first in firsts if first["text"].endswith(words)} == {None}
+
+
+def test_a_pods_own_limit_is_raised_without_giving_its_container_one():
+    assert actions(PATCHES["pod-level"][0])[0]["patch"]["spec"]["template"]["spec"] == {
+        "resources": {"limits": {"memory": "512Mi"}}
+    }
+
+
+@pytest.mark.parametrize(
+    ("floor", "usage", "words"),
+    [("15%", 86, "alone would not do"), ("1%", 96, "does not show that a higher"), (None, 86, "helps only up to")],
+)
+def test_a_higher_gc_threshold_is_ruled_out_only_where_eviction_is_shown_to_follow(floor, usage, words, tmp_path):
+    (tmp_path / "kubelet.log").write_text((DEMO / "kubelet.log").read_text().replace("usage=86", f"usage={usage}"))
+    paths = [tmp_path / "kubelet.log"]
+    if floor:
+        paths.append(tmp_path / "configz.json")
+        paths[1].write_text(json.dumps({"kubeletconfig": {"evictionHard": {"imagefs.available": floor}}}))
+    kept = [line for line in paths[0].read_text().splitlines(keepends=True) if "image_gc_manager" in line]
+    paths[0].write_text("".join(kept))
+    assert words in analyze(*paths)["problems"][0]["actions"][0]["text"]
+
+
+@pytest.mark.parametrize(("resource", "used"), [("ephemeral-storage", "30Gi"), ("memory", "3Gi")])
+def test_room_is_not_promised_where_no_threshold_is_shown(resource, used):
+    message = (
+        f"The node was low on resource: {resource}. Container app was using {used}, which exceeds its request of 0."
+    )
+    status = {"phase": "Failed", "reason": "Evicted", "message": message}
+    first = actions(pod(containers=[container(limit=None, request=None)], status=status))[0]
+    assert (first["effect"], "as a starting point" in first["text"]) == ("unknown", True)
+
+
+@pytest.mark.parametrize(("heap", "new_mib", "has_room"), [("-Xmx384m", 512, True), ("-Xmx64g", None, False)])
+def test_room_beside_a_heap_is_promised_only_where_the_new_limit_gives_it(heap, new_mib, has_room):
+    java = container() | {"env": [{"name": "JAVA_TOOL_OPTIONS", "value": heap}]}
+    raised = actions(pod(containers=[java]))[1]
+    assert raised["field"] == "limits.memory"
+    assert raised["new"] == new_mib * MIB if has_room else raised["new"] < 64 << 30
+    assert ("leaves room beside a heap" in raised["text"]) == has_room
