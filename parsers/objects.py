@@ -4,9 +4,10 @@ import re
 from functools import cached_property
 from typing import Any
 
+from parsers.kubectl.constraints import read_limit_range, read_quota
 from parsers.kubectl.events import read_audit, read_event
 from parsers.kubectl.nodes import read_images, read_node, read_settings, read_statistics
-from parsers.kubectl.pods import read_pod
+from parsers.kubectl.pods import read_pod, read_workload
 from parsers.kubectl.revisions import read_revision
 from parsers.kubectl.sink import Sink
 from parsers.kubectl.tree import Tree, branch, branches, text
@@ -67,9 +68,9 @@ class ObjectReader(Sink):
         if kind in ("ReplicaSet", "ControllerRevision") and read_revision(self, tree, pointer, kind, self._invocations):
             return "revisions"
         if kind in _WORKLOADS:
-            template = branch(branch(branch(spec, "jobTemplate"), "spec") or spec, "template")
-            read_pod(self, {"metadata": tree.get("metadata"), "spec": template.get("spec")}, pointer, kind)
-            return "manifest"
+            return read_workload(self, tree, pointer, kind)
+        if kind in ("LimitRange", "ResourceQuota"):
+            return (read_limit_range if kind == "LimitRange" else read_quota)(self, tree, pointer)
         if "kubeletconfig" in tree:
             return read_settings(self, branch(tree, "kubeletconfig"), f"{pointer}/kubeletconfig", "configz")
         if kind == "KubeletConfiguration" or any(

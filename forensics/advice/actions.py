@@ -1,14 +1,13 @@
-"""An action as a typed value, and the figures that people would write in one."""
+"""An action as a typed value."""
 
 from enum import Enum, auto
 
 from msgspec import Struct
 
-from forensics.evidence.pods import PodRecord
+from forensics.advice.fixes import Fix
+from forensics.evidence.workloads import Workload
+from forensics.mechanisms.admission import Violation
 from reports.problems import Effect, Party
-
-MEMORY_LIMIT, MEMORY_REQUEST, STORAGE_LIMIT = "limits.memory", "requests.memory", "limits.ephemeral-storage"
-_MIB = 1 << 20
 
 
 class Step(Enum):
@@ -22,6 +21,7 @@ class Step(Enum):
     RAISE_LIMIT = auto()
     LOWER_HEAP = auto()
     FIT_HEAP = auto()
+    RAISE_VPA_FLOOR = auto()
     BOUND_OTHER_MEMORY = auto()
     CHECK_WORK = auto()
     RAISE_STORAGE = auto()
@@ -34,8 +34,10 @@ class Step(Enum):
     BUY_TIME = auto()
     RESTORE_LIMIT = auto()
     ADD_HEADROOM = auto()
+    ALREADY_CHANGED = auto()
     # Images.
     RAISE_GC_THRESHOLD = auto()
+    GC_ALREADY_RAISED = auto()
     FREE_DISK = auto()
     KEEP_LONGER = auto()
     FIND_CLEANER = auto()
@@ -49,16 +51,6 @@ class Step(Enum):
     MATCH_CGROUP_DRIVER = auto()
 
 
-class Amounts(Struct, frozen=True):
-    """New resources for one container of a pod's workload, and for the pod itself where it has its own."""
-
-    pod: PodRecord
-    container: str | None
-    is_init: bool = False
-    of_container: tuple[tuple[str, int], ...] = ()
-    of_pod: tuple[tuple[str, int], ...] = ()
-
-
 class Advice(Struct, frozen=True):
     step: Step
     target: Party
@@ -66,7 +58,10 @@ class Advice(Struct, frozen=True):
     old: int | None = None
     new: int | None = None
     effect: Effect = "unknown"
-    amounts: Amounts | None = None
+    fix: Fix | None = None
+    workload: Workload | None = None  # As it is now, where the step is about one and has no `fix`.
+    held_back: Violation | None = None  # What a better figure would have met.
+    basis: int | None = None  # The normal use that a figure rests on, or the amount before a change was made.
     subject: str | None = None  # The image or the kind of memory that a step is about.
 
 
@@ -74,20 +69,3 @@ class RequestAlone(Struct, frozen=True):
     """Raising the culprit's request looks like a fix, and has this pod evicted instead."""
 
     displaced: str
-
-
-def _step(amount: float) -> int:
-    return max(_MIB, 1 << max(0, int(amount).bit_length() - 3))
-
-
-def round_down(amount: float) -> int:
-    """Return a figure as people write them: 1, 1.25, 1.5 or 1.75 times a power of two.
-
-    >>> [round_down(mib << 20) >> 20 for mib in (562, 640, 1000)], round_up(562 << 20) >> 20
-    ([512, 640, 896], 640)
-    """
-    return int(amount) // _step(amount) * _step(amount)
-
-
-def round_up(amount: float) -> int:
-    return -(-int(amount) // _step(amount)) * _step(amount)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import chain, islice
 
-from forensics.advice import from_history, images, own_limits, shortages
+from forensics.advice import from_history, images, own_limits, shortages, storage_limits
 from forensics.advice.actions import (
     Advice,
     Step,
@@ -20,13 +20,13 @@ _MOST_ACTIONS = 3
 def _for_workload(trials: Trials, problem: RootCause) -> Iterator[Advice]:
     causes = {harm.cause for harm in problem.harms}
     if problem.blame.holding:
-        yield from from_history.roll_back(problem)
+        yield from from_history.roll_back(trials, problem)
         yield from shortages.limit_culprit(trials, problem)
         yield from from_history.find_leak(problem)
     elif problem.blame.resource is Resource.MEMORY:
         yield from own_limits.at_memory_limit(trials, problem)
     elif problem.blame.resource is Resource.DISK:
-        yield own_limits.at_storage_limit(problem)
+        yield storage_limits.at_storage_limit(trials, problem)
     else:
         if Cause.PROBE_FAILURE in causes:
             yield Advice(Step.MEND_PROBE, problem.culprit)

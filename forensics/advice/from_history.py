@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 
 from forensics.advice.actions import Advice, Step
+from forensics.advice.trials import Trials
+from forensics.evidence.workloads import ask_of
 from forensics.history.queries import Shape
 from forensics.problems.root_causes import RootCause
 
@@ -10,7 +12,7 @@ REVISION = "revision"
 _ROLLED_OUT = ("Deployment/", "StatefulSet/", "DaemonSet/")
 
 
-def roll_back(problem: RootCause) -> Iterator[Advice]:
+def roll_back(trials: Trials, problem: RootCause) -> Iterator[Advice]:
     """Yield the step back to the revision that ran well.
 
     Without numbers, only the revision just before the newest can be named.
@@ -23,8 +25,12 @@ def roll_back(problem: RootCause) -> Iterator[Advice]:
     ):
         return
     rollout, newest = memory_history.regression.rollout, memory_history.newest
+    workload, before = trials.evidence.workloads.of(problem.pods[-1]), rollout.before.container
+    if before and before.has_spec and workload.violation("memory", {before.name: ask_of(before, "memory")}):
+        return
     if newest and (rollout.before.number or newest is rollout.after):
-        yield Advice(Step.ROLL_BACK, problem.culprit, REVISION, newest.number, rollout.before.number, "prevents")
+        numbers = newest.number, rollout.before.number
+        yield Advice(Step.ROLL_BACK, problem.culprit, REVISION, *numbers, "prevents", workload=workload)
 
 
 def find_leak(problem: RootCause) -> Iterator[Advice]:

@@ -2,107 +2,162 @@
 
 from collections.abc import Iterator
 
-from msgspec.structs import replace
-
-from forensics.advice.actions import (
-    MEMORY_LIMIT,
-    MEMORY_REQUEST,
-    STORAGE_LIMIT,
-    Advice,
-    Amounts,
-    Step,
-    round_down,
-    round_up,
-)
+from forensics.advice import fixes
+from forensics.advice.actions import Advice, Step
+from forensics.advice.figures import MIB, STARTING_POINT, round_down, round_up
+from forensics.advice.fixes import MEMORY_LIMIT
 from forensics.advice.from_history import find_leak, roll_back
 from forensics.advice.trials import Trials
+from forensics.evidence.workloads import Workload
+from forensics.mechanisms.admission import Ask
 from forensics.problems.blame import workload_party
 from forensics.problems.root_causes import RootCause
+from forensics.problems.statuses import heap_limit
 from forensics.replays.past import HEADROOM, NEAR_LIMIT
-from reports.causes import Cause
 from reports.facts import OomFacts
 from reports.problems import Effect
 
-_STARTING_POINT = 2  # Times the limit that did not do.
 _HEAP_SHARE = 0.75  # The rest is for stacks, code and buffers.
-_CROWDED_HEAP = 0.9
+_GO_SHARE = 0.9  # GOMEMLIMIT covers those too.
+_CROWDED_HEAP = 0.8
 _UNPROVEN = (Step.RAISE_LIMIT, Step.FIT_HEAP, Step.BUY_TIME)  # Nothing shows that a node ever gave this much.
 
 
-def _largest_limit(trials: Trials, problem: RootCause) -> int | None:
-    """Return the largest limit that a killed replica had.
+def _killed_at(trials: Trials, problem: RootCause) -> int | None:
+    """Return the largest limit at which a replica was killed. A figure must not come from a smaller one."""
+    limits = []
+    for harm in problem.harms:
+        container = trials.evidence.spec_at(harm.pod, harm.at).container(problem.culprit.container)
+        logged = harm.facts.limit_bytes if isinstance(harm.facts, OomFacts) else None
+        declared = container.memory_limit_bytes if container else None
+        # The kernel rounds a limit down to a page. A pod that was resized since declares more.
+        limits.append(logged if logged and declared and declared - logged >= MIB else declared)
+    return max(filter(None, limits), default=problem.facts.limit_bytes)
 
-    Replicas of two revisions may differ, and a figure must not come from the smaller.
-    """
-    specs = (trials.evidence.spec_at(pod, None).container(problem.culprit.container) for pod in problem.pods)
-    return max(
-        filter(None, [problem.facts.limit_bytes, *(container.memory_limit_bytes for container in specs if container)]),
-        default=None,
-    )
+
+def _container(problem: RootCause) -> str | None:
+    container = problem.spec.container(problem.culprit.container)
+    return container.name if container else problem.culprit.container
 
 
-def set_limit(trials: Trials, problem: RootCause, step: Step, wanted: float, effect: Effect = "unknown") -> Advice:
-    """Propose a higher memory limit, as far as the smallest of the culprit's nodes can give it."""
-    old, spec = _largest_limit(trials, problem), problem.spec
+def _limit_now(workload: Workload | None, name: str | None) -> int | None:
+    return (workload.ask(name, "memory").limit or workload.template.memory_limit_bytes) if workload else None
+
+
+def _is_set_on_creation(trials: Trials, problem: RootCause, workload: Workload, killed: int) -> bool:
+    """Return whether a webhook such as VPA's gave the pod its limit, and no template did."""
+    if problem.spec.shown.resized_by:
+        return True
+    revisions = trials.evidence.workloads.revisions.get((workload.namespace, f"{workload.kind}/{workload.name}"), {})
+    own = revisions.get(problem.spec.shown.owner or "")
+    containers = (container for container in (own.containers if own else ()) if container.name == _container(problem))
+    return any((container.memory_limit_bytes or 0) > killed for container in containers)
+
+
+def _effect(trials: Trials, problem: RootCause, step: Step, limit: int) -> Effect:
+    if step in (Step.RAISE_LIMIT, Step.FIT_HEAP):  # No sample shows the demand.
+        return "unknown"
+    changes = trials.changes(problem.pods, _container(problem), MEMORY_LIMIT, limit)
+    fates = {replay.fate for replay in trials.replays(problem.harms, changes)}
+    if "still_happens" in fates:
+        return "unknown"
+    regression = problem.memory_history.regression
+    # The revision before is a replay that really ran, if it differed in nothing but its resources.
+    has_run = step is Step.RESTORE_LIMIT and regression and regression.is_of_resources_alone
+    if has_run or (step is Step.ADD_HEADROOM and "avoided" in fates):
+        return "prevents"
+    return "delays" if step is Step.BUY_TIME else "unknown"
+
+
+def set_limit(trials: Trials, problem: RootCause, step: Step, wanted: float) -> Advice:
+    """Propose a higher memory limit, as far as the namespace admits it and the smallest node can give it."""
+    workload, name, culprit = trials.workload(problem), _container(problem), problem.culprit
+    killed = _killed_at(trials, problem)
+    old = _limit_now(workload, name) or killed
     new = min(
-        round_up(wanted) if wanted % (1 << 20) else int(wanted),
-        round_down(trials.allocatable(problem.pods) or 2 * wanted),
+        round_up(wanted) if wanted % MIB else int(wanted),
+        round_down(trials.allocatable(workload.pods if workload else ()) or 2 * wanted),
     )
     if step in _UNPROVEN and (room := trials.room(problem.harms)) is not None and room < new:
         new = round_down(room)
+    if not old or new <= max(old, killed or 0):
+        return Advice(Step.RAISE_LIMIT, culprit, MEMORY_LIMIT, old)
+    fix = held_back = None
+    if workload and (name or workload.template.memory_limit_bytes):
+        request = workload.ask(name, "memory").request or 0
+        # A request that equalled the limit rises with it, so that the pod stays Guaranteed.
+        if workload.newest.shown.qos_class == "Guaranteed":
+            if trials.can_schedule(workload, new - old):
+                request = new
+            elif workload.kind == "Pod":
+                return Advice(Step.RAISE_LIMIT, culprit, MEMORY_LIMIT, old)
+        above = max(old, killed or 0)
+        fix, held_back = fixes.largest(trials.evidence, workload.pods[-1], name, "memory", Ask(request, new), above)
+        if not fix:
+            return Advice(Step.RAISE_LIMIT, culprit, MEMORY_LIMIT, old, held_back=held_back)
+        new = fix.new(MEMORY_LIMIT) or new
     step = step if new >= wanted or step is Step.BUY_TIME else Step.RAISE_LIMIT
-    if not old or new <= old:
-        return Advice(Step.RAISE_LIMIT, problem.culprit, MEMORY_LIMIT, old)
-    container, pod_limit = spec.container(problem.culprit.container), spec.shown.memory_limit_bytes
-    own = container.memory_limit_bytes if container else None
-    name = container.name if container else problem.culprit.container
-    # A request that equalled the limit rises with it, so that the pod stays Guaranteed.
-    fields = (MEMORY_LIMIT, MEMORY_REQUEST) if spec.shown.qos_class == "Guaranteed" else (MEMORY_LIMIT,)
-    of_container = tuple((field, new) for field in fields) if name and (own or not pod_limit) else ()
-    of_pod = tuple((field, pod_limit + new - old) for field in fields) if pod_limit else ()
-    is_init = container is not None and container.role != "regular"
-    amounts = (
-        Amounts(problem.pods[-1], name, is_init, of_container, of_pod)
-        if problem.pods and (of_container or of_pod)
-        else None
-    )
-    return Advice(step, problem.culprit, MEMORY_LIMIT, old, new, effect if new >= wanted else "unknown", amounts)
+    return Advice(step, culprit, MEMORY_LIMIT, old, new, _effect(trials, problem, step, new), fix, held_back=held_back)
+
+
+def _since_changed(trials: Trials, problem: RootCause) -> Advice | None:
+    """Return the advice for a workload whose template is not what the killed containers ran with."""
+    workload, name, killed = trials.workload(problem), _container(problem), _killed_at(trials, problem)
+    if not workload or not killed:
+        return None
+    now, culprit, ran = _limit_now(workload, name), problem.culprit, problem.spec.container(name)
+    if _is_set_on_creation(trials, problem, workload, killed):
+        share = ((ran.memory_request_bytes if ran else None) or killed) / killed  # VPA keeps this ratio.
+        floor = round_up(max(now or 0, STARTING_POINT * killed) * share)
+        return Advice(Step.RAISE_VPA_FLOOR, culprit, "minAllowed.memory", None, floor, workload=workload, basis=killed)
+    is_from_the_server = workload.template.is_template and workload.template.pod_uid and workload.container(name)
+    was_removed = not now and is_from_the_server and ran and not ran.is_defaulted
+    if (now and now > killed) or was_removed:
+        return Advice(Step.ALREADY_CHANGED, culprit, old=now, workload=workload, subject=MEMORY_LIMIT, basis=killed)
+    heap, heap_now = problem.facts.heap_limit_bytes, heap_limit(workload.container(name), workload.newest)
+    if heap and heap_now and heap_now < killed * _CROWDED_HEAP <= heap and now == killed:
+        return Advice(Step.ALREADY_CHANGED, culprit, old=heap_now, workload=workload, subject="heap", basis=heap)
+    return None
 
 
 def at_memory_limit(trials: Trials, problem: RootCause) -> Iterator[Advice]:
     kills = [harm.facts for harm in problem.harms if isinstance(harm.facts, OomFacts)]
-    limit, heap = _largest_limit(trials, problem) or 0, problem.facts.heap_limit_bytes or 0
+    limit, heap = _killed_at(trials, problem) or 0, problem.facts.heap_limit_bytes or 0
+    container = problem.spec.container(problem.culprit.container)
+    ceiling = container.heap if container else None
+    is_go = ceiling is not None and ceiling.runtime == "go"
+    if changed := _since_changed(trials, problem):
+        yield changed
+        yield from find_leak(problem)
+        return
     kinds, regression = {facts.dominant_memory for facts in kills} - {None}, problem.memory_history.regression
     earlier = regression.lowered_limit if regression and not problem.memory_history.is_replaced else None
     if regression and earlier and regression.is_of_resources_alone:
-        yield set_limit(trials, problem, Step.RESTORE_LIMIT, earlier, "prevents")
-        yield from roll_back(problem)
+        yield set_limit(trials, problem, Step.RESTORE_LIMIT, earlier)
+        yield from roll_back(trials, problem)
         return
-    rolled_back = list(roll_back(problem))
+    rolled_back = list(roll_back(trials, problem))
     yield from rolled_back
     if len(kinds) == 1 and (kind := kinds.pop()) != "anon":
         yield Advice(Step.BOUND_OTHER_MEMORY, problem.culprit, subject=kind)
-    elif limit and heap >= limit * _CROWDED_HEAP:
-        yield Advice(Step.LOWER_HEAP, problem.culprit, None, heap, int(limit * _HEAP_SHARE) >> 20 << 20)
-        container = problem.spec.container(problem.culprit.container)
-        if container and container.heap and container.heap.limit_bytes:  # A percentage would rise with the limit.
-            yield set_limit(trials, problem, Step.FIT_HEAP, heap / _HEAP_SHARE)
+    elif limit and heap >= limit * (1 if is_go else _CROWDED_HEAP):
+        share = _GO_SHARE if is_go else _HEAP_SHARE
+        lower = int(limit * share) // MIB * MIB
+        yield Advice(Step.LOWER_HEAP, problem.culprit, None, heap, lower, workload=trials.workload(problem))
+        if ceiling and ceiling.limit_bytes:  # A percentage would rise with the limit.
+            yield set_limit(trials, problem, Step.FIT_HEAP, heap / share)
     elif problem.pattern == "growth":
         yield from find_leak(problem)
-        if not rolled_back and (more := set_limit(trials, problem, Step.BUY_TIME, limit * _STARTING_POINT)).new:
-            yield replace(more, effect="delays")
+        if not rolled_back and (more := set_limit(trials, problem, Step.BUY_TIME, limit * STARTING_POINT)).new:
+            yield more
     elif problem.pattern == "tight":
         yield set_limit(
-            trials,
-            problem,
-            Step.ADD_HEADROOM,
-            HEADROOM * max(problem.facts.peak_bytes or 0, NEAR_LIMIT * limit),
-            "prevents",
+            trials, problem, Step.ADD_HEADROOM, HEADROOM * max(problem.facts.peak_bytes or 0, NEAR_LIMIT * limit)
         )
     elif earlier:
         yield set_limit(trials, problem, Step.RESTORE_LIMIT, earlier)
     else:
-        yield set_limit(trials, problem, Step.RAISE_LIMIT, limit * _STARTING_POINT)
+        yield set_limit(trials, problem, Step.RAISE_LIMIT, limit * STARTING_POINT)
     yield from check_work(problem)
 
 
@@ -116,16 +171,3 @@ def check_work(problem: RootCause) -> Iterator[Advice]:
         ):
             yield Advice(Step.CHECK_WORK, workload_party(harm.pod, harm.container))
             return
-
-
-def at_storage_limit(problem: RootCause) -> Advice:
-    last, old = problem.harms[-1], problem.facts.limit_bytes
-    running = problem.spec.running
-    name = last.container or (running[0].name if len(running) == 1 else None)
-    if last.cause is Cause.EMPTYDIR_LIMIT:
-        return Advice(Step.RAISE_STORAGE, problem.culprit, None, old)
-    new = old * _STARTING_POINT if old else None
-    amounts = (
-        Amounts(problem.pods[-1], name, of_container=((STORAGE_LIMIT, new),)) if new and name and problem.pods else None
-    )
-    return Advice(Step.RAISE_STORAGE, problem.culprit, STORAGE_LIMIT, old, new, amounts=amounts)

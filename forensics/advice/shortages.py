@@ -3,18 +3,16 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from forensics.advice.actions import (
-    MEMORY_LIMIT,
-    MEMORY_REQUEST,
-    STORAGE_LIMIT,
-    Advice,
-    Amounts,
-    RequestAlone,
-    Step,
-    round_down,
-    round_up,
-)
+from msgspec.structs import replace
+
+from forensics.advice import fixes
+from forensics.advice.actions import Advice, RequestAlone, Step
+from forensics.advice.figures import MIB, round_down, round_up
+from forensics.advice.fixes import MEMORY_REQUEST, Fix
+from forensics.advice.need import normal_use
 from forensics.advice.trials import Trials
+from forensics.evidence.workloads import ask_of
+from forensics.mechanisms.admission import Ask
 from forensics.problems.blame import workload_party
 from forensics.problems.root_causes import RootCause
 from forensics.replays.changes import PIDS_LIMIT, Changes
@@ -22,12 +20,15 @@ from forensics.replays.reasons import Displaced
 from forensics.verdicts.evictions import EvictionVerdict
 from forensics.verdicts.shortages import Holding
 from parsers.records.node_logs import Use
+from parsers.records.objects import Bounded
 from reports.causes import Cause, Resource
 from reports.problems import Effect, Party
 
 _MARGIN = 0.9  # Of the room that a node is shown to have.
 _WITHOUT_ROOM = 0.5  # Of what the culprit held, where the room is unknown.
 _REQUEST_HEADROOM = 1.25
+_OVER_NORMAL = 2  # Times what a workload normally uses.
+_SMALLEST_CAP = 256 * MIB
 _FEWEST_PIDS = 64
 
 
@@ -55,19 +56,36 @@ def _contains(trials: Trials, problem: RootCause, changes: Changes) -> Effect:
 
 def _cap(trials: Trials, problem: RootCause, holdings: list[Holding]) -> Advice:
     is_memory, name, pods = problem.blame.resource is Resource.MEMORY, problem.culprit.container, problem.pods
-    field, container = MEMORY_LIMIT if is_memory else STORAGE_LIMIT, problem.spec.container(name)
-    old = (container.memory_limit_bytes if is_memory else container.storage_limit_bytes) if container else None
-    request = (container.memory_request_bytes if is_memory else container.storage_request_bytes) if container else None
-    # The API server refuses a limit below the request.
-    new = max(round_down(max(0, _bound(holdings))), request or (holdings[0].request if not container else 0) or 0)
+    resource: Bounded = "memory" if is_memory else "ephemeral-storage"
+    field, culprit, workload = f"limits.{resource}", problem.culprit, trials.evidence.workloads.of(pods[-1])
+    now, ran = workload.ask(name, resource), problem.spec.container(name)
+    had, held = ask_of(ran, resource).limit if ran else None, min(holding.amount for holding in holdings)
+    if now.limit and now.limit < min(had or held, held):
+        return Advice(Step.ALREADY_CHANGED, culprit, old=now.limit, workload=workload, subject=field, basis=had)
+    normal = normal_use(trials.evidence, problem, workload) if is_memory else None
+    no_figure = Advice(Step.CAP_CULPRIT, culprit, field, now.limit, workload=workload, basis=normal)
+    room = min(_bound(holdings), (is_memory and trials.allocatable(workload.pods)) or held)
+    if normal:
+        room = min(room, round_up(max(_OVER_NORMAL * normal, _SMALLEST_CAP)))
+    elif workload.kind == "DaemonSet" and is_memory:  # One template serves every node, so one node's room says nothing.
+        return no_figure
+    request = now.request or (holdings[0].request if not ran else 0) or 0
+    new = max(round_down(max(0, room)), request)
+    if not (normal or 0) < new < held:
+        return no_figure
+    fix = held_back = None
+    if name:
+        if not request and normal and trials.can_schedule(workload, round_up(normal)):
+            request = min(round_up(normal), new)
+        above = max(normal or 0, request - 1, new // 4)
+        fix, held_back = fixes.largest(trials.evidence, pods[-1], name, resource, Ask(request, new), above)
+        if not fix or not (admitted := fix.new(field)):
+            return replace(no_figure, held_back=held_back)
+        new = admitted
     changes = trials.changes(pods, name, field, new)
-    if not 0 < new < min(holding.amount for holding in holdings) or not trials.is_taken(pods, changes):
-        return Advice(Step.CAP_CULPRIT, problem.culprit, field, old)
-    is_init = container is not None and container.role != "regular"
-    amounts = Amounts(pods[-1], name, is_init, ((field, new),)) if name else None
     has_room = all(holding.room is not None and new <= holding.room for holding in holdings)
     effect = _contains(trials, problem, changes) if has_room else "unknown"
-    return Advice(Step.CAP_CULPRIT, problem.culprit, field, old, new, effect, amounts)
+    return Advice(Step.CAP_CULPRIT, culprit, field, now.limit, new, effect, fix, None, held_back, normal)
 
 
 def limit_culprit(trials: Trials, problem: RootCause) -> Iterator[Advice]:
@@ -117,11 +135,15 @@ def raise_requests(trials: Trials, problem: RootCause) -> Iterator[Advice]:
             [verdict.pod for verdict in verdicts],
             round_up(_REQUEST_HEADROOM * max(use.usage_bytes for _, use in seen)),
         )
-        container = trials.evidence.spec_at(last.pod, last.at).container(target.container)
-        new = min(new, (container.memory_limit_bytes if container else None) or new)
+        workload = trials.evidence.workloads.of(last.pod)
+        now = workload.ask(target.container, "memory")
+        new, old = min(new, now.limit or new), now.request or use.request_bytes
         changes = trials.changes(pods, target.container, MEMORY_REQUEST, new)
         displaces = any(isinstance(replay.side_effect, Displaced) for replay in trials.replays(verdicts, changes))
-        if trials.is_taken(pods, changes) and not displaces:
-            is_init = container is not None and container.role != "regular"
-            amounts = Amounts(last.pod, target.container, is_init, ((MEMORY_REQUEST, new),))
-            yield Advice(Step.RAISE_REQUEST, target, MEMORY_REQUEST, use.request_bytes or None, new, amounts=amounts)
+        # A pod that surges waits for a node with room, and the old one runs on meanwhile.
+        may_wait = workload.strategy == "surge" and new <= (trials.allocatable(pods) or new)
+        if new <= old or displaces or not (may_wait or trials.can_schedule(workload, new - old)):
+            continue
+        fix = fixes.tried(trials.evidence, last.pod, target.container, "memory", Ask(new, now.limit))
+        if isinstance(fix, Fix):
+            yield Advice(Step.RAISE_REQUEST, target, MEMORY_REQUEST, old or None, new, fix=fix)

@@ -3,11 +3,14 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from forensics.advice.actions import MEMORY_LIMIT, MEMORY_REQUEST, STORAGE_LIMIT
+from forensics.advice.fixes import MEMORY_LIMIT, MEMORY_REQUEST, STORAGE_LIMIT
 from forensics.evidence.index import Evidence
+from forensics.evidence.nodes import NodeId
 from forensics.evidence.pods import PodRecord
+from forensics.evidence.workloads import Workload
+from forensics.problems.root_causes import RootCause
 from forensics.replays.case import Replay
-from forensics.replays.changes import Changes, InvalidChangeError, check_pod
+from forensics.replays.changes import Changes
 from forensics.replays.replay import replays
 from forensics.verdicts.shortages import Shortage
 from forensics.verdicts.verdict import Verdict
@@ -20,6 +23,10 @@ class Trials(NamedTuple):
 
     def replays(self, verdicts: Iterable[Verdict], changes: Changes) -> list[Replay]:
         return replays(self.evidence, self.shortages, verdicts, changes)
+
+    def workload(self, problem: RootCause) -> Workload | None:
+        """Return the culprit as it is now."""
+        return self.evidence.workloads.of(problem.pods[-1]) if problem.pods else None
 
     def allocatable(self, pods: Iterable[PodRecord]) -> int | None:
         """Return the memory of the smallest node that these pods ran on."""
@@ -35,19 +42,27 @@ class Trials(NamedTuple):
         )
         return min((max(0, room) for room in rooms if room is not None), default=None)
 
-    def is_taken(self, pods: Iterable[PodRecord], changes: Changes) -> bool:
-        """Return whether the API server would take a change, and a node could still hold each pod."""
-        try:
-            misfits = [check_pod(self.evidence, pod, changes) for pod in pods]
-        except InvalidChangeError:
-            return False
-        return not any(misfit and misfit.request > misfit.allocatable for misfit in misfits)
+    def _free(self, node_id: NodeId | None, workload: Workload) -> int | None:
+        """Return what the requests of other workloads leave of a node."""
+        if not (allocatable := self.evidence.node_at(node_id, None).allocatable_memory_bytes):
+            return None
+        own = set(workload.pods)
+        others = (pod for pod in self.evidence.pods_on.get(node_id, ()) if pod.last_phase == "Running")
+        return allocatable - sum(self.evidence.spec_at(pod, None).request() or 0 for pod in others if pod not in own)
+
+    def can_schedule(self, workload: Workload, more_bytes: int) -> bool:
+        """Return whether a pod that requests so much more still fits, on the nodes that the evidence shows."""
+        if more_bytes <= 0:
+            return True
+        wanted = (workload.newest.request() or 0) + more_bytes
+        is_pinned = workload.kind in ("DaemonSet", "Pod")
+        nodes = {pod.node_id for pod in workload.pods} if is_pinned else self.evidence.node_rows
+        fits = (free >= wanted for node in nodes if (free := self._free(node, workload)) is not None)
+        return all(fits) if is_pinned else next(fits, True) or any(fits)
 
     @staticmethod
     def changes(pods: Iterable[PodRecord], container: str | None, field: str, amount: int) -> Changes:
         changes = Changes()
-        table = {MEMORY_LIMIT: changes.limits, MEMORY_REQUEST: changes.requests, STORAGE_LIMIT: changes.storage_limits}[
-            field
-        ]
-        table.update({pod.label: {container or "": amount} for pod in pods})
+        tables = {MEMORY_LIMIT: changes.limits, MEMORY_REQUEST: changes.requests, STORAGE_LIMIT: changes.storage_limits}
+        tables[field].update({pod.label: {container or "": amount} for pod in pods})
         return changes

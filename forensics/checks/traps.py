@@ -136,10 +136,17 @@ class UnboundedEmptyDir(Struct, frozen=True):
     memory_limit_bytes: int | None
 
 
+class HeapOverLimit(Struct, frozen=True):
+    container: str | None
+    setting: str
+    heap_bytes: int
+    limit_bytes: int
+
+
 Trap = (
     Refused | LowNotBelowHigh | AgesOutOfOrder | BareNumber | DriverMismatch | ReadsAsUsage | DefaultsDropped
     | SignalOff | EvictionFirst | GcFirst | GcOff | NotInEffect | Unreserved | Overcommitted | KillsOneProcess
-    | NoRequest | UnboundedEmptyDir
+    | NoRequest | UnboundedEmptyDir | HeapOverLimit
 )  # fmt: skip
 Found = tuple[Trap, list[Origin]]
 

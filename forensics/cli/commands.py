@@ -144,7 +144,8 @@ def what_if(paths: tuple[str, ...], assignments: tuple[str, ...], **given: Any) 
       kube-inquest what-if evidence/ --set shop/cart/app:requests.memory=1Gi
     """
     from forensics.cli import reading, writing
-    from forensics.replays.changes import InvalidChangeError
+    from forensics.narration.delivery import refusal
+    from forensics.replays.changes import InvalidChangeError, RefusedChangeError
     from forensics.what_if import what_if as replay
 
     may_name_a_culprit = any(given[name] for name in ("namespaces", "pods", "ids"))
@@ -153,6 +154,8 @@ def what_if(paths: tuple[str, ...], assignments: tuple[str, ...], **given: Any) 
         document = replay(analysis, assignments, reading.selected(analysis.report, given).findings)
     except InvalidChangeError as error:
         raise Failure(f"--set: {error}.") from None
+    except RefusedChangeError as error:
+        raise Failure(f"--set: the API server would refuse {error.pod}: {refusal(error.violation)}.") from None
     writing.show(document, given)
 
 

@@ -4,13 +4,26 @@ import shlex
 from collections.abc import Iterator
 
 from forensics.collect import kubelet, log_queries
-from forensics.collect.kubectl import CONTROLLER_REVISIONS, EVENTS, NODES, PODS, SERVICES, WORKLOADS, Kubectl, Listing
+from forensics.collect.kubectl import (
+    CONTROLLER_REVISIONS,
+    EVENTS,
+    LIMIT_RANGES,
+    NODES,
+    PODS,
+    QUOTAS,
+    SERVICES,
+    WORKLOADS,
+    ApiResource,
+    Kubectl,
+    Listing,
+)
 from forensics.collect.plan import Plan
 
 
 def commands(plan: Plan, kubectl: Kubectl) -> Iterator[str]:
     """Yield what `collect` would run. Words in capitals stand for what earlier answers name."""
-    resources = (NODES, PODS, EVENTS, *WORKLOADS, CONTROLLER_REVISIONS, *([SERVICES] if plan.finds_prometheus else []))
+    resources: tuple[ApiResource, ...] = (NODES, PODS, EVENTS, *WORKLOADS, CONTROLLER_REVISIONS, LIMIT_RANGES, QUOTAS)
+    resources += (SERVICES,) if plan.finds_prometheus else ()
     paths = [Listing(resource).path() for resource in resources]
     of_kubelet = (
         "configz",

@@ -234,6 +234,14 @@ class Fetch:
                 wanted[Target(resource, name, problem.culprit.namespace)] = None
         lacking = [target for target in wanted if not self._objects.has(target)]
         self._together([partial(self._objects.workload, target) for target in lacking[:_MOST_CULPRITS]])
+        problems = (
+            [problem for problem in self._report.problems if own.intersection(problem.findings)] if self._report else []
+        )
+        targets = (action.target for problem in problems for action in problem.actions)
+        namespaces = {
+            target.namespace: None for target in targets if target.namespace and NAME.fullmatch(target.namespace)
+        }
+        self._objects.constraints(list(namespaces)[:_MOST_CULPRITS])
 
     def _find_store(self) -> None:
         if self._plan.finds_prometheus and not self._store:

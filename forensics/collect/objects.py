@@ -17,8 +17,10 @@ from forensics.collect.kubectl import (
     DEPLOYMENTS,
     EVENTS,
     JOBS,
+    LIMIT_RANGES,
     NODES,
     PODS,
+    QUOTAS,
     REPLICA_SETS,
     STATEFUL_SETS,
     WORKLOADS,
@@ -37,6 +39,7 @@ from reports.document import Finding, Report
 
 _REVISIONS = {DEPLOYMENTS: REPLICA_SETS, STATEFUL_SETS: CONTROLLER_REVISIONS, DAEMON_SETS: CONTROLLER_REVISIONS}
 _NODE_EVENTS = Listing(EVENTS, "default", fields="involvedObject.kind=Node")
+_CONSTRAINTS = (LIMIT_RANGES, QUOTAS)
 _NODES_ASKED_SINGLY = 5
 _SCHEDULED_JOB = regex(r"(.+)-\d{8,10}")
 
@@ -77,6 +80,8 @@ class Found(NamedTuple):
 
 
 def _file(resource: ApiResource) -> str:
+    if resource in _CONSTRAINTS:
+        return "constraints.json"
     return f"{resource.plural}.json" if not resource.group else "workloads.json"
 
 
@@ -187,7 +192,7 @@ class Objects:
 
     def everything(self, namespace: str | None) -> tuple[str, ...]:
         """Fetch a namespace or the cluster, and return the nodes that its pods ran on."""
-        resources = (PODS, EVENTS, *WORKLOADS, CONTROLLER_REVISIONS)
+        resources = (PODS, EVENTS, *WORKLOADS, CONTROLLER_REVISIONS, *_CONSTRAINTS)
         answers = self._all(
             *(Listing(resource, namespace) for resource in resources), _NODE_EVENTS if namespace else Listing(NODES)
         )
@@ -252,6 +257,13 @@ class Objects:
         return Found(
             target, None if listed is None else bool(workloads), frozenset(map(name_of, pods)), _nodes_of(pods)
         )
+
+    def constraints(self, namespaces: Iterable[str]) -> None:
+        """Fetch the LimitRanges and quotas that a fix must fit."""
+        listings = [Listing(resource, namespace) for namespace in namespaces for resource in _CONSTRAINTS]
+        listings = [listing for listing in listings if Listing(listing.resource) not in self._answers]
+        for listing, listed in zip(listings, self._all(*listings), strict=True):
+            self._keep(listing.resource, listed)
 
     def _node(self, target: Target) -> Found:
         self.describe_nodes([target.name])

@@ -17,7 +17,7 @@ from parsers.logs.structured import decode_json, with_json_klog
 from parsers.metrics.labels import READ_LABELS
 from parsers.patterns import regex
 from parsers.records.common import Channel
-from parsers.values.heap import as_variable
+from parsers.values.heap import ARGUMENTS, as_setting
 from parsers.wordings import kernel, kubelet_config
 from parsers.wordings.known_words import escape, strip_line, strip_mention, strip_notice
 from parsers.wordings.wording import Wording, pod_names, unescape
@@ -73,18 +73,20 @@ def _kept(value: Any, shape: Any) -> Any:
     for key in ("message", "note"):
         if isinstance(kept.get(key), str):
             kept[key] = strip_notice(str(kept.get("reason")), kept[key])
-    if shape is _CONTAINER and (variables := _variables(value)):
-        kept["env"] = variables
-    return kept
+    return kept | _invocation(value) if shape is _CONTAINER else kept
 
 
-def _variables(container: Tree) -> list[Tree]:
+def _invocation(container: Tree) -> Tree:
     """Return the names of a container's variables. The only value is its heap ceiling, written anew from the figure."""
     variables = {name: {"name": name} for entry in branches(container, "env") if (name := text(entry, "name"))}
+    kept: Tree = {}
     if heap := container_heap(container):
-        name, value = as_variable(heap)
-        variables[name] = {"name": name, "value": value}
-    return list(variables.values())
+        place, value = as_setting(heap)
+        if place == ARGUMENTS:
+            kept["args"] = [value]
+        else:
+            variables[place] = {"name": place, "value": value}
+    return kept | ({"env": list(variables.values())} if variables else {})
 
 
 def _template_containers(revision: Tree) -> list[Tree]:
@@ -100,7 +102,8 @@ def _number_invocations(whole: list[Tree], kept: list[Tree]) -> None:
         owners = [(text(owner, "kind"), text(owner, "name")) for owner in branches(metadata, "ownerReferences")]
         for container, left in zip(_template_containers(revision), _template_containers(stripped), strict=False):
             numbers = seen[text(metadata, "namespace"), *owners, text(container, "name")]
-            left["args"] = [f"variant-{numbers.setdefault(invocation_of(container), len(numbers) + 1)}"]
+            number = numbers.setdefault(invocation_of(container), len(numbers) + 1)
+            left["args"] = [*left.get("args", ()), f"variant-{number}"]
 
 
 def _document(value: Any) -> bytes:

@@ -17,6 +17,7 @@ from forensics.evidence.settings import Settings
 from forensics.evidence.settings_history import SettingsHistory
 from forensics.evidence.snapshots import Dated, merged, nearest
 from forensics.evidence.source_order import in_content_order
+from forensics.evidence.workloads import Workloads, with_real_owners
 from forensics.mechanisms import disk
 from parsers.records.common import Channel, Kind, Message, Origin
 from parsers.records.kernel import OomCounter
@@ -37,7 +38,7 @@ class Evidence:
     """A question that takes a moment is about the present where it is given None."""
 
     def __init__(self, records: Records, hints: Hints) -> None:
-        self.records = records = in_content_order(records)
+        self.records = records = with_real_owners(in_content_order(records))
         self.hints = hints
         self.notes: set[Assumption] = set()
         self.node_ids = NodeIds(records, self.notes)
@@ -195,6 +196,10 @@ class Evidence:
             return None
         sizes = (self.capacity(node_id, f"{name}.available", moment) for name in ("imagefs", "nodefs"))
         return disk.eviction_start(thresholds, *sizes)
+
+    @cached_property
+    def workloads(self) -> Workloads:
+        return Workloads(self.records, self.identity)
 
     @cached_property
     def logs(self) -> dict[tuple[NodeId, Channel], Log]:

@@ -1,9 +1,7 @@
 """A workload's revisions with their pods, and what changed from one to the next. This needs no samples."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
-from functools import cached_property
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -102,23 +100,9 @@ def differences(before: Generation, after: Generation) -> list[RevisionChange]:
     return found
 
 
-class Workloads:
+class Generations:
     def __init__(self, evidence: Evidence) -> None:
         self._evidence = evidence
-        self._revisions: dict[tuple[str | None, str], dict[str, Revision]] = defaultdict(dict)
-        # Of two saved copies, the one with the higher number is the later.
-        for revision in sorted(evidence.records.revisions, key=lambda revision: revision.number or 0):
-            self._revisions[revision.namespace, revision.workload][revision.name] = revision
-
-    @cached_property
-    def _pods(self) -> dict[tuple[str | None, str | None], list[PodRecord]]:
-        found = defaultdict(list)
-        for pod in self._evidence.identity.pods:
-            found[pod.namespace, pod.workload].append(pod)
-        return found
-
-    def pods(self, namespace: str | None, workload: str | None) -> list[PodRecord]:
-        return self._pods.get((namespace, workload), []) if workload else []
 
     def _key(self, pod: PodRecord, own: Container | None, known: dict[object, Generation]) -> object:
         """Return what tells this pod's revision from the others.
@@ -137,14 +121,14 @@ class Workloads:
             fitting, key=lambda key: known[key].number or 0, default=_figures(own if own and own.image else None)
         )
 
-    def generations(self, namespace: str | None, workload: str, container: str | None) -> list[Generation]:
+    def of(self, namespace: str | None, workload: str, container: str | None) -> list[Generation]:
         """Return a workload's revisions, oldest first. A pod that cannot be placed in one is left out."""
         evidence = self._evidence
         known: dict[object, Generation] = {}
-        for name, revision in self._revisions.get((namespace, workload), {}).items():
+        for name, revision in evidence.workloads.revisions.get((namespace, workload), {}).items():
             own = next((other for other in revision.containers if other.name == container), None)
             known[name] = Generation(revision, [], own, evidence.clocks.read(revision.created, revision.origin.source))
-        for pod in self.pods(namespace, workload):
+        for pod in evidence.workloads.pods(namespace, workload):
             own = evidence.spec_at(pod, pod.created).container(container)
             if key := self._key(pod, own, known):
                 generation = known.setdefault(key, Generation())

@@ -1,26 +1,25 @@
 """An action's sentence, patch and command."""
 
-from forensics.advice.actions import MEMORY_LIMIT, Advice, RequestAlone, Step
+from forensics.advice.actions import Advice, RequestAlone, Step
 from forensics.evidence.index import Evidence
 from forensics.evidence.settings import HIGH, LOW
 from forensics.mechanisms.disk import DEFAULT_EVICTION_START_PERCENT
+from forensics.narration import resources
 from forensics.narration.controllers import controller_advice
+from forensics.narration.delivery import delivery
 from forensics.narration.finding_out import on_the_node
 from forensics.narration.memory_history import history_step, lasts
 from forensics.narration.parties import container_of, party_name, where
-from forensics.narration.patches import applying, quantity
 from forensics.narration.shell import shell
 from forensics.problems.root_causes import RootCause
-from forensics.verdicts.evictions import EvictionVerdict
 from forensics.verdicts.image_gc import GcVerdict
-from reports.causes import Cause
+from parsers.values.quantities import usual_spelling
 from reports.facts import GcFacts, OomFacts
 from reports.parts import Missing
 from reports.problems import Action
-from reports.spelling import size
 
+_TOO_CLOSE = 5  # Points of the disk.
 _FAR_BELOW = 25  # A low threshold this far under the high one makes a pass delete nearly everything.
-_HISTORY = "To see whether it leaks, add --prometheus URL."
 _OTHER_MEMORY = {
     "shmem": (
         "Bound the shared memory of {}: set sizeLimit on memory-backed emptyDirs and clean /dev/shm. Its files outlive"
@@ -60,70 +59,6 @@ _PLAIN = {
 }
 
 
-def _cap(advice: Advice, problem: RootCause) -> str:
-    who, is_memory = container_of(advice.target), advice.field == MEMORY_LIMIT
-    if advice.new is None:
-        limit = "memory limit" if is_memory else "ephemeral-storage limit"
-        return f"Give {who} a {limit} that {where(problem)} has room for, or move it to a larger node."
-    limit = f"Limit {who} to {quantity(advice.new)}{'' if is_memory else ' of ephemeral storage'}"
-    if advice.effect != "contains":
-        text = f"{limit}, as a starting point: the evidence does not show that {where(problem)} has room for that."
-    else:
-        instead = "instead of its neighbours" if problem.victims else "before it puts the node at risk"
-        text = (
-            f"{limit}, which the node has room for. It would then be {'OOM-killed' if is_memory else 'evicted'}"
-            f" {instead}."
-        )
-    return f"{text} {_HISTORY}" if is_memory and not problem.pattern and not problem.memory_history.runs else text
-
-
-def _raise_limit(advice: Advice, problem: RootCause) -> str:
-    who = container_of(advice.target)
-    if advice.old is None:
-        return f"Raise the memory limit of {who}, or make it use less. A kill never shows how much more it needed."
-    if advice.new is None:
-        return (
-            f"Make {who} use less than its {size(advice.old)}, or move it to a larger node: this one has no more to"
-            " give."
-        )
-    raised = f"the memory limit of {who} from {quantity(advice.old)} to {quantity(advice.new)}"
-    if advice.step is Step.FIT_HEAP:
-        return f"Or raise {raised}, which leaves room beside a heap of {size(problem.facts.heap_limit_bytes or 0)}."
-    text = f"Raise {raised}, as a starting point: a kill never shows how much more was needed."
-    return text if problem.pattern or problem.memory_history.runs else f"{text} {_HISTORY}"
-
-
-def _lower_heap(advice: Advice, problem: RootCause) -> str:
-    container = problem.spec.container(problem.culprit.container)
-    heap, mib = container.heap if container else None, (advice.new or 0) >> 20
-    setting = {
-        "jvm": "-XX:MaxRAMPercentage=75" + (" instead of -Xmx" if heap and heap.limit_bytes else ""),
-        "node": f"--max-old-space-size={mib}",
-        "go": f"GOMEMLIMIT={mib}MiB",
-        "dotnet": "DOTNET_GCHeapHardLimitPercent=0x4B (75%)" + (" instead" if heap and heap.limit_bytes else ""),
-    }[heap.runtime if heap else "jvm"]
-    return (
-        f"Set {setting} for {container_of(advice.target)}, so that the runtime collects garbage before the limit is"
-        " met."
-    )
-
-
-def _storage(advice: Advice, problem: RootCause) -> str:
-    last = problem.harms[-1]
-    volume = last.facts.volume if isinstance(last, EvictionVerdict) else None
-    what = (
-        f"the sizeLimit of emptyDir {volume or ''}".strip()
-        if last.cause is Cause.EMPTYDIR_LIMIT
-        else "its ephemeral-storage limit"
-    )
-    figures = f" {'from' if advice.new else 'above'} {quantity(advice.old)}" if advice.old else ""
-    figures += f" to {quantity(advice.new)}, as a starting point" if advice.new else ""
-    return (
-        f"Make {container_of(advice.target)} write less, or raise {what}{figures}. An eviction never shows how much"
-        " it needed."
-    )
-
-
 def _host(advice: Advice, problem: RootCause) -> tuple[str, str | None]:
     if not (name := advice.target.name):
         found = on_the_node(problem)
@@ -149,9 +84,11 @@ def _gc(advice: Advice, problem: RootCause) -> tuple[str, str]:
     before = f"eviction, which starts above {min(starts):g}% used" if starts else "eviction's default threshold"
     was = f" from {advice.old}" if advice.old else ""
     text, snippet = (
-        f"To keep the images, raise {HIGH}{was} to {new}. Image GC then still acts before {before}.",
+        f"To keep the images, raise {HIGH}{was} to {new}, which is still well before {before}.",
         f"{HIGH}: {new}",
     )
+    if advice.subject == "flag":
+        return f"{text} The kubelet's flag outranks its file, so change that.", f"--image-gc-high-threshold={new}"
     if low is not None and new - low > _FAR_BELOW:
         return f"{text} Raise {LOW} with it.", f"{snippet}\n{LOW}: {new - 5}"
     return text, snippet
@@ -164,6 +101,9 @@ def _free_disk(problem: RootCause) -> str:
         if (start := facts.eviction_used_percent) and (facts.highest_usage_percent or 0) >= start:
             return f"{text} Raising {HIGH} alone would not do: eviction deletes them too, above {start:g}% used."
     if all(facts.eviction_used_percent for facts in series):
+        start = min((facts.eviction_used_percent or 100 for facts in series), default=100)
+        if start - max((facts.highest_usage_percent or 0 for facts in series), default=0) <= _TOO_CLOSE:
+            return f"{text} A higher {HIGH} would come too close to eviction, which starts above {start:g}% used."
         return f"{text} The evidence does not show that a higher {HIGH} would be enough."
     default = f"by default above {DEFAULT_EVICTION_START_PERCENT}% used"
     return f"{text} Raising {HIGH} helps only up to where eviction deletes them too, {default}."
@@ -175,12 +115,14 @@ def _check_work(advice: Advice, problem: RootCause) -> str:
     return f"Check that the work of {party_name(advice.target)} is whole: a process died, and the container {after}."
 
 
-def _words(advice: Advice, problem: RootCause, needed: list[Missing]) -> tuple[str, str | None, str | None]:
+def _words(
+    evidence: Evidence, advice: Advice, problem: RootCause, needed: list[Missing]
+) -> tuple[str, str | None, str | None]:
     """Return the sentence, and the command or the kubelet's YAML that goes with it."""
     target, node, new = advice.target, where(problem), advice.new
     match advice.step:
         case Step.CAP_CULPRIT:
-            return _cap(advice, problem), None, None
+            return *resources.cap(advice, problem), None
         case Step.ROLL_BACK | Step.FIND_LEAK | Step.BUY_TIME | Step.RESTORE_LIMIT | Step.ADD_HEADROOM:
             return *history_step(advice, problem), None
         case Step.CAP_PIDS:
@@ -199,20 +141,28 @@ def _words(advice: Advice, problem: RootCause, needed: list[Missing]) -> tuple[s
             return *_host(advice, problem), None
         case Step.RESERVE:
             text = (
-                f"If it needs that memory, reserve {quantity(new) if new else 'it'} with systemReserved, so that the"
-                " scheduler leaves room for it."
+                f"If it needs that memory, reserve {usual_spelling(new) if new else 'it'} with systemReserved, so"
+                " that the scheduler leaves room for it."
             )
-            return text, None, f"systemReserved: {{memory: {quantity(new)}}}" if new else None
+            return text, None, f"systemReserved: {{memory: {usual_spelling(new)}}}" if new else None
         case Step.RAISE_LIMIT | Step.FIT_HEAP:
-            return _raise_limit(advice, problem), None, None
+            return resources.raise_limit(advice, problem), None, None
+        case Step.ALREADY_CHANGED:
+            return *resources.already_changed(evidence, advice), None
+        case Step.RAISE_VPA_FLOOR:
+            text, snippet = resources.raise_vpa_floor(advice, problem)
+            return text, None, snippet
+        case Step.GC_ALREADY_RAISED:
+            text = f"The change is in already: {HIGH} is now {advice.old}, and was {advice.basis} then."
+            return f"{text} No pass is shown since.", None, None
         case Step.LOWER_HEAP:
-            return _lower_heap(advice, problem), None, None
+            return resources.lower_heap(advice, problem), None, None
         case Step.BOUND_OTHER_MEMORY:
             return _OTHER_MEMORY[advice.subject or "shmem"].format(container_of(target)), None, None
         case Step.CHECK_WORK:
             return _check_work(advice, problem), None, None
         case Step.RAISE_STORAGE:
-            return _storage(advice, problem), None, None
+            return resources.raise_storage(advice), None, None
         case Step.RAISE_GC_THRESHOLD:
             text, snippet = _gc(advice, problem)
             return text, None, snippet
@@ -261,7 +211,7 @@ def _words(advice: Advice, problem: RootCause, needed: list[Missing]) -> tuple[s
             )
         case Step.RAISE_REQUEST:
             text = (
-                f"If what {container_of(target)} used is normal for it, request {quantity(new or 0)}, so that the"
+                f"If what {container_of(target)} used is normal for it, request {usual_spelling(new or 0)}, so that the"
                 " scheduler"
                 " leaves it that much room."
             )
@@ -270,11 +220,11 @@ def _words(advice: Advice, problem: RootCause, needed: list[Missing]) -> tuple[s
 
 
 def describe_action(evidence: Evidence, advice: Advice, problem: RootCause, needed: list[Missing]) -> Action:
-    text, command, snippet = _words(advice, problem, needed)
+    text, command, snippet = _words(evidence, advice, problem, needed)
     patch = note = None
-    if advice.amounts:
-        snippet, patch, command, remark, note = applying(advice.amounts, evidence.spec_at(advice.amounts.pod, None))
-        text = f"{text} {remark}" if remark else text
+    if advice.fix:
+        remark, snippet, patch, command, note = delivery(advice.fix)
+        text = " ".join(filter(None, (text, resources.held_back(advice), remark)))
     return Action(
         target=advice.target,
         field=advice.field,

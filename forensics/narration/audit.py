@@ -199,6 +199,12 @@ def describe_trap(trap: Trap, who: str = "") -> tuple[str, str]:
                 " kill.",
                 "Give it a sizeLimit well below the memory limit.",
             )
+        case traps.HeapOverLimit(container, setting, heap, limit):
+            return (
+                f"{who} lets the heap of {container or 'its container'} grow to {size(heap)} with {setting}, under a"
+                f" memory limit of {size(limit)}. It will be OOM-killed before the heap is full.",
+                "Lower the heap to three quarters of the limit, or raise the limit.",
+            )
     raise AssertionError(trap)
 
 

@@ -16,18 +16,19 @@ NAMES = {
 }
 _NOT_READY = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable", Reason.NOT_READY)
 _DO_NOT_DISRUPT = 'the annotation karpenter.sh/do-not-disrupt: "true"'
+_DRIFTS = "That edit marks the whole pool as drifted and replaces every node, so pace it with disruption.budgets."
 
 
 def _karpenter(reason: str) -> str:
     if reason == Reason.SPOT:
         return (
-            "The provider took a spot instance back. Require karpenter.sh/capacity-type: on-demand for pods that"
-            " cannot bear that."
+            "The provider took a spot instance back, which no disruption budget or annotation stops. Require"
+            " karpenter.sh/capacity-type: on-demand for pods that cannot bear that."
         )
     if reason == Reason.PAST_BUDGET:
         return (
             "Raise or remove the NodePool's terminationGracePeriod: once it runs out, Karpenter deletes pods whatever"
-            " their disruption budget or annotations say."
+            f" their disruption budget or annotations say. {_DRIFTS}"
         )
     if reason in ("Underutilized", "Empty", "Consolidation"):
         return (
@@ -36,17 +37,20 @@ def _karpenter(reason: str) -> str:
         )
     if reason == "Drifted":
         return (
-            "Pin the node class's image, and schedule drift with the NodePool's disruption.budgets for the reason"
-            " Drifted."
+            "Schedule drift with the NodePool's disruption.budgets for the reason Drifted, and pin the node class's"
+            " image. Pin the one that the nodes have: any other replaces them all once more."
         )
     if reason == Reason.FORCEFUL:
         return (
             "The node expired, was interrupted or was deleted. Karpenter's log says which; if it expired, raise the"
-            " NodePool's expireAfter."
+            f" NodePool's expireAfter. {_DRIFTS}"
         )
     if reason == "Expired":
-        return "Raise the NodePool's expireAfter, or set it to Never."
-    return f"Limit when Karpenter acts with the NodePool's disruption.budgets, or give these pods {_DO_NOT_DISRUPT}."
+        return f"Raise the NodePool's expireAfter, or set it to Never. {_DRIFTS}"
+    return (
+        "Karpenter's log gives its reason. Against consolidation or drift, use the NodePool's disruption.budgets or"
+        f" give these pods {_DO_NOT_DISRUPT}. Neither stops a spot interruption."
+    )
 
 
 def _taint(evictions: list[EvictionVerdict], key: str | None) -> str:
@@ -93,7 +97,8 @@ def controller_advice(problem: RootCause) -> str:
                 (eviction.facts.preemptor for eviction in evictions if eviction.facts.preemptor), "the preemptor"
             )
             return (
-                f"Add capacity, or set preemptionPolicy: Never in the PriorityClass of {who} if it can wait for room."
+                f"Add capacity. If {who} can wait for room, give it a new PriorityClass with preemptionPolicy: Never;"
+                " that field of an existing class cannot be edited."
             )
         case "kubelet":
             return "Leave room on the node for the requests of its critical pods."

@@ -116,6 +116,9 @@ def _on_request(verdict: EvictionVerdict) -> str:
         why = " to apply new resource requests"
     else:
         why = f", giving the reason {reason}" if reason else ""
+    if verdict.is_reason_likely:
+        what = "a spot interruption" if reason == Reason.SPOT else f"a disruption ({reason})"
+        why = f", likely for {what} that it had just announced; nothing shows which node the pod ran on"
     held_up = " Its disruption budget held the eviction up at first." if verdict.budget_exists else ""
     if verdict.caller:
         text = f"{_CALLERS.get(verdict.caller, verdict.caller)} removed {pod} through the Eviction API{why}"

@@ -47,7 +47,7 @@ def _live(evidence: Evidence, problem: RootCause) -> list[Missing]:
 def what_would_settle(evidence: Evidence, problem: RootCause, of_findings: list[Missing]) -> list[Missing]:
     """Return what would settle a root cause. `of_findings` is what its best finding lacks."""
     last, shortage = (problem.harms or problem.verdicts)[-1], problem.blame.shortage
-    if problem.basis == "likely":
+    if problem.basis == "likely" and problem.culprit.type != "controller":
         return _live(evidence, problem) or of_findings[:1]
     if problem.culprit.type != "unknown":
         return [missing.pod_of_uid("The pod's name, while it exists", uid)] if (uid := problem.facts.pod_uid) else []

@@ -4,18 +4,19 @@ from forensics.advice.actions import Advice, Step
 from forensics.evidence.moments import utc
 from forensics.history.queries import HOUR_MS, SECOND_MS, Shape
 from forensics.history.rollouts import RevisionChange, TemplateField
+from forensics.narration import patches
+from forensics.narration.delivery import operator_remark, rolling_out, undone_by
 from forensics.narration.history import rate, roughly
 from forensics.narration.parties import container_of, party_name
-from forensics.narration.patches import quantity
 from forensics.narration.shell import shell
 from forensics.problems.root_causes import RootCause
 from forensics.replays.past import Growth
 from parsers.records.objects import Heap
+from parsers.values.quantities import usual_spelling
 from reports.spelling import count, size
 
 _GIB = 1 << 30
 _NAMES = {TemplateField.LIMIT: "limit", TemplateField.REQUEST: "request", TemplateField.HEAP: "heap ceiling"}
-_KEEPERS = {"helm": "Helm", "argocd": "Argo CD", "flux": "Flux"}
 _PROFILERS = {
     "jvm": "jcmd PID GC.class_histogram",
     "node": "--heapsnapshot-signal",
@@ -25,7 +26,7 @@ _PROFILERS = {
 
 
 def heap_text(heap: Heap) -> str:
-    return quantity(heap.limit_bytes) if heap.limit_bytes else f"{heap.percent or 0:g}%"
+    return usual_spelling(heap.limit_bytes) if heap.limit_bytes else f"{heap.percent or 0:g}%"
 
 
 def _difference(difference: RevisionChange) -> str:
@@ -39,7 +40,7 @@ def _difference(difference: RevisionChange) -> str:
         name, _, _ = was_name.partition(":")
         return f"image {was_name} to {now_name.removeprefix(f'{name}:')}"
     values = (
-        heap_text(value) if isinstance(value, Heap) else quantity(int(value)) if value else "none"
+        heap_text(value) if isinstance(value, Heap) else usual_spelling(int(value)) if value else "none"
         for value in (old, new)
     )
     return f"{_NAMES[setting]} {' to '.join(values)}"
@@ -129,14 +130,19 @@ def lasts(problem: RootCause, more_bytes: int) -> str:
     return f"it would last about {roughly(lifetime_ms + bought_ms)} instead of {roughly(lifetime_ms)}"
 
 
-def _roll_back(advice: Advice, problem: RootCause) -> tuple[str, str]:
-    kind, _, name = (advice.target.name or "").partition("/")
+def _roll_back(advice: Advice, problem: RootCause) -> tuple[str, str | None]:
     revision = f"revision {advice.new}" if advice.new else "the revision before"
     text = f"Roll {party_name(advice.target)} back to {revision}, which ran without this."
-    if keeper := _KEEPERS.get(problem.spec.shown.managed_by or ""):
-        text += f" {keeper} manages it, so revert the change there too, or it comes back."
+    if not (workload := advice.workload):
+        return text, None
+    if workload.operator:
+        return f"{text} {operator_remark(workload)}", None
     to = t" --to-revision={advice.new}" if advice.new else t""
-    return text, shell(t"kubectl -n {advice.target.namespace or 'NAMESPACE'} rollout undo {kind.lower()}/{name}{to}")
+    undo = shell(t"{patches.kubectl(workload)} rollout undo {patches.target(workload)}{to}")
+    # "The revision before" is another one after the next rollout.
+    guard = None if advice.new else patches.still_has_image(workload, problem.culprit.container)
+    command, remark = rolling_out(workload, f"{guard} && {undo}" if guard else undo)
+    return " ".join(filter(None, (text, remark, undone_by(workload)))), command
 
 
 def _find_leak(advice: Advice, problem: RootCause) -> str:
@@ -150,7 +156,7 @@ def _find_leak(advice: Advice, problem: RootCause) -> str:
 
 def history_step(advice: Advice, problem: RootCause) -> tuple[str, str | None]:
     """Return the sentence of a step that rests on history, and any command but a patch."""
-    who, old, new = container_of(advice.target), quantity(advice.old or 0), quantity(advice.new or 0)
+    who, old, new = container_of(advice.target), usual_spelling(advice.old or 0), usual_spelling(advice.new or 0)
     match advice.step:
         case Step.ROLL_BACK:
             return _roll_back(advice, problem)

@@ -1,100 +1,158 @@
-"""New resources as a patch, as YAML, and as the command that applies them to a pod's owner."""
+"""A fix as a patch, as YAML, and as a command that fails rather than overwrite what has changed since."""
 
 import json
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from string.templatelib import Template
+from typing import Any
 
-from forensics.advice.actions import Amounts
-from forensics.evidence.pods import PodSpec
+from forensics.advice.fixes import Edit, Fix, Route
+from forensics.evidence.workloads import Workload
 from forensics.narration.shell import shell
-from parsers.values.workloads import owner_by_name
+from parsers.records.objects import Spelling
+from parsers.values.quantities import usual_spelling
+
+Json = dict[str, Any]
 
 _TEMPLATE = ("spec", "template", "spec")
-_POD_SPEC_IN = {
-    "Pod": ("spec",),
-    "CronJob": ("spec", "jobTemplate", *_TEMPLATE),
-    **dict.fromkeys(("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "Job"), _TEMPLATE),
+_POD_SPEC_IN = {"Pod": ("spec",), "CronJob": ("spec", "jobTemplate", *_TEMPLATE)}
+# The API server refuses these in a new pod, or they would tie it to the old one's node.
+_NOT_COPIED: Json = {
+    "metadata": dict.fromkeys(("resourceVersion", "uid")),
+    "spec": dict.fromkeys(("nodeName", "ephemeralContainers")),
 }
-_MANAGERS = {
-    "helm": "Helm manages it, so put this in the chart's values too, or the next upgrade undoes it.",
-    "argocd": "Argo CD manages it, so commit this to its repository too, or the next sync undoes it.",
-    "flux": "Flux manages it, so commit this to its repository too, or the next sync undoes it.",
-}
-_RECREATES = "Nothing owns this pod, so the command deletes it and creates it again."
-_STATIC = "It is a static pod, so change its manifest on the node, usually in /etc/kubernetes/manifests."
 _compact = json.JSONEncoder(separators=(",", ":")).encode
 
 
-class Applying(NamedTuple):
-    snippet: str
-    patch: dict[str, Any] | None = None
-    command: str | None = None
-    remark: str | None = None
-    command_note: str | None = None
+def _root(workload: Workload) -> tuple[str, ...]:
+    return _POD_SPEC_IN.get(workload.kind, _TEMPLATE)
 
 
-def quantity(amount: int) -> str:
-    """Spell bytes exactly, as a manifest would.
-
-    >>> quantity(512 << 20), quantity(1536 << 20), quantity(2 << 30), quantity(1000)
-    ('512Mi', '1536Mi', '2Gi', '1000')
-    """
-    for power, unit in ((40, "Ti"), (30, "Gi"), (20, "Mi"), (10, "Ki")):
-        if amount and amount % (1 << power) == 0:
-            return f"{amount >> power}{unit}"
-    return str(amount)
-
-
-def _resources(fields: tuple[tuple[str, int], ...]) -> dict[str, dict[str, str]]:
-    resources: dict[str, dict[str, str]] = {}
-    for field, amount in fields:
-        part, _, name = field.partition(".")
-        resources.setdefault(part, {})[name] = quantity(amount)
+def _resources(fix: Fix, holder: str) -> Json:
+    resources: Json = {}
+    for edit in fix.edits:
+        if edit.holder == holder:
+            part, _, name = edit.field.partition(".")
+            resources.setdefault(part, {})[name] = usual_spelling(edit.new)
     return resources
 
 
-def _flow(resources: dict[str, dict[str, str]]) -> str:
-    return str(resources).replace("'", "")
+def _containers_key(workload: Workload, name: str | None) -> str:
+    container = workload.container(name)
+    return "initContainers" if container and container.role != "regular" else "containers"
 
 
-def _pod_spec(amounts: Amounts) -> tuple[dict[str, Any], str]:
-    spec: dict[str, Any] = {}
-    lines = []
-    if amounts.of_pod:
-        spec["resources"] = _resources(amounts.of_pod)
-        lines.append(f"resources: {_flow(spec['resources'])}")
-    if amounts.of_container:
-        key, resources = "initContainers" if amounts.is_init else "containers", _resources(amounts.of_container)
-        spec[key] = [{"name": amounts.container, "resources": resources}]
-        if not amounts.of_pod:  # The sentence names the container.
-            return spec, f"resources: {_flow(resources)}"
-        lines += (f"{key}:", f"- name: {json.dumps(amounts.container)}", f"  resources: {_flow(resources)}")
-    return spec, "\n".join(lines)
+def _pod_spec(fix: Fix) -> Json:
+    spec: Json = {"resources": resources} if (resources := _resources(fix, "pod")) else {}
+    if resources := _resources(fix, "container"):
+        spec[_containers_key(fix.workload, fix.container)] = [{"name": fix.container, "resources": resources}]
+    if fix.volume:
+        spec["volumes"] = [{"name": fix.volume.name, "emptyDir": {"sizeLimit": usual_spelling(fix.edits[0].new)}}]
+    return spec
 
 
-def applying(amounts: Amounts, spec: PodSpec) -> Applying:
-    pod, (patch, snippet) = amounts.pod, _pod_spec(amounts)
-    kind, _, name = (pod.workload or f"Pod/{pod.name or ''}").partition("/")
-    if pod.is_static:
-        return Applying(snippet, remark=_STATIC)
-    if not name:
-        return Applying(snippet)
-    if kind not in _POD_SPEC_IN:
-        return Applying(snippet, remark=f"Set it in the pod template of {kind} {name}.")
-    # A generated name without an owner is a trimmed copy, and such a pod must not be deleted on our word.
-    if kind == "Pod" and (not spec.shown.has_metadata or owner_by_name(name)):
-        return Applying(snippet, remark="Set it in whatever creates this pod; the evidence does not show its owner.")
-    for key in reversed(_POD_SPEC_IN[kind]):
-        patch = {key: patch}
-    if kind == "Job":
-        return Applying(
-            snippet, patch, remark="A Job's template cannot be changed, so set it before you create the next."
-        )
-    kubectl = t"kubectl -n {pod.namespace or 'NAMESPACE'}"
-    target, body = f"{kind.lower()}/{name}", _compact(patch)
-    remark = _MANAGERS.get(spec.shown.managed_by or "")
-    if kind != "Pod":
-        return Applying(snippet, patch, shell(t"{kubectl} patch {target} -p {body}"), remark)
-    command = shell(
-        t"{kubectl} get {target} -o json | kubectl patch --local -f - -p {body} -o json | kubectl replace --force -f -"
+def _flow(value: Json) -> str:
+    return str(value).replace("'", "")
+
+
+def snippet(fix: Fix) -> str:
+    spec = _pod_spec(fix)
+    lines = [f"resources: {_flow(spec.pop('resources'))}"] if "resources" in spec else []
+    for key, (item,) in spec.items():
+        (_, name), (part, value) = item.items()
+        if len(spec) == 1 and not lines:  # The sentence names the container or the volume.
+            return f"{part}: {_flow(value)}"
+        lines += (f"{key}:", f"- name: {json.dumps(name)}", f"  {part}: {_flow(value)}")
+    return "\n".join(lines)
+
+
+def patch(fix: Fix) -> Json:
+    """Return the strategic merge patch."""
+    nested = _pod_spec(fix)
+    for key in reversed(_root(fix.workload)):
+        nested = {key: nested}
+    return nested
+
+
+def _container_path(workload: Workload, name: str | None) -> str:
+    key = _containers_key(workload, name)
+    alike = [own.name for own in workload.template.containers if _containers_key(workload, own.name) == key]
+    return f"/{'/'.join(_root(workload))}/{key}/{alike.index(name) if name in alike else 0}"
+
+
+def _test(path: str, value: str | None) -> Json:
+    return {"op": "test", "path": path, "value": value}
+
+
+def _place(fix: Fix, edit: Edit) -> tuple[str, Sequence[Spelling]]:
+    """Return an edit's JSON pointer, and how the server spells the amounts there."""
+    workload, root = fix.workload, f"/{'/'.join(_root(fix.workload))}"
+    if edit.holder == "volume" and fix.volume:
+        return f"{root}/volumes/{fix.volume.position}/emptyDir/sizeLimit", fix.volume.spellings
+    field = edit.field.replace(".", "/")
+    if edit.holder == "pod":
+        return f"{root}/resources/{field}", workload.template.spellings
+    container = workload.container(fix.container)
+    return f"{_container_path(workload, fix.container)}/resources/{field}", container.spellings if container else ()
+
+
+def _tests(fix: Fix, edits: list[Edit]) -> Iterator[Json]:
+    workload = fix.workload
+    if any(edit.holder == "container" for edit in edits):
+        yield _test(f"{_container_path(workload, fix.container)}/name", fix.container)
+    if fix.volume:
+        yield _test(f"/{'/'.join(_root(workload))}/volumes/{fix.volume.position}/name", fix.volume.name)
+    container = workload.container(fix.container)
+    for edit in edits:
+        path, spellings = _place(fix, edit)
+        if edit.is_sure and edit.old is not None:
+            written = (spelling.text for spelling in spellings if spelling.field == edit.field)
+            yield _test(path, next(written, usual_spelling(edit.old)))
+        elif edit.field.startswith("limits.") and edit.holder == "container":
+            # A test of null passes for a missing key, but not for a missing map above it.
+            yield _test(path if container and container.has_limits else path.rpartition("/")[0], None)
+
+
+def kubectl(workload: Workload) -> Template:
+    return t"kubectl -n {workload.namespace or 'NAMESPACE'}"
+
+
+def target(workload: Workload) -> str:
+    return f"{workload.kind.lower()}/{workload.name}"
+
+
+def still_has_image(workload: Workload, name: str | None) -> str | None:
+    """Return a command that changes nothing, and fails if the container's image is another by now."""
+    if not (container := workload.container(name)) or not container.image:
+        return None
+    tests = _compact([_test(f"{_container_path(workload, name)}/image", container.image)])
+    return shell(t"{kubectl(workload)} patch {target(workload)} --type=json -p {tests}")
+
+
+def copy_name(workload: Workload) -> str:
+    return f"{(workload.name or '')[:61]}-2"
+
+
+def _copy(fix: Fix) -> str:
+    workload = fix.workload
+    body = {"metadata": _NOT_COPIED["metadata"] | {"name": copy_name(workload)}}
+    body["spec"] = _NOT_COPIED["spec"] | _pod_spec(fix)
+    return shell(
+        t"{kubectl(workload)} get {target(workload)} -o json | kubectl patch --local -f - -p {_compact(body)} -o json"
+        t" | kubectl create -f -"
     )
-    return Applying(snippet, patch, command, remark, _RECREATES)
+
+
+def command(fix: Fix) -> str | None:
+    if fix.route is Route.COPY:
+        return _copy(fix)
+    if fix.route not in (Route.TEMPLATE, Route.RESIZE):
+        return None
+    patching = t"{kubectl(fix.workload)} patch {target(fix.workload)}"
+    in_place = t" --subresource=resize" if fix.route is Route.RESIZE else t""
+    edits = [edit for edit in fix.edits if edit.old != edit.new or not edit.is_sure]
+    tests = list(_tests(fix, edits))
+    if all(edit.is_sure and edit.old is not None for edit in edits):
+        changes = ({"op": "replace", "path": _place(fix, edit)[0], "value": usual_spelling(edit.new)} for edit in edits)
+        return shell(t"{patching}{in_place} --type=json -p {_compact([*tests, *changes])}")
+    # A JSON patch cannot add to a map that may be missing, so it only tests.
+    return shell(t"{patching} --type=json -p {_compact(tests)} && {patching}{in_place} -p {_compact(patch(fix))}")

@@ -54,7 +54,8 @@ def _controller(verdict: EvictionVerdict) -> Blame:
         name = next((known for word, known in _CALLERS.items() if word in caller), caller)
     if not name:
         return Blame(UNKNOWN, "undetermined", None)
-    return Blame(Party("controller", name), _basis(verdict), None, reason=verdict.taint_key or verdict.stated_reason)
+    basis = "likely" if verdict.is_reason_likely else _basis(verdict)
+    return Blame(Party("controller", name), basis, None, reason=verdict.taint_key or verdict.stated_reason)
 
 
 class Culprits:

@@ -12,7 +12,7 @@ from forensics.evidence.moments import Moment, seconds_between
 from forensics.evidence.pods import PodRecord
 from forensics.history.loading import history_of
 from forensics.history.queries import SECOND_MS, RunHistory, Shape
-from forensics.history.rollouts import Generation, Rollout, TemplateField, Workloads, current, rollout_into
+from forensics.history.rollouts import Generation, Generations, Rollout, TemplateField, current, rollout_into
 from forensics.occurrences.oom_kills import is_flagged
 from parsers.records.common import Kind
 from parsers.records.node_logs import Running
@@ -108,7 +108,7 @@ class Trouble(NamedTuple):
 
 class MemoryHistories:
     def __init__(self, evidence: Evidence) -> None:
-        self._evidence, self._history, self._workloads = evidence, history_of(evidence), Workloads(evidence)
+        self._evidence, self._history, self._generations = evidence, history_of(evidence), Generations(evidence)
 
     def _runs_of(self, pods: Sequence[PodRecord], container: str | None) -> list[RunHistory]:
         return self._history.runs_of(pods, container) if self._history and container else []
@@ -157,7 +157,7 @@ class MemoryHistories:
     def of(self, runs: list[RunHistory], trouble: Trouble) -> MemoryHistory:
         memory_history, pod = MemoryHistory(runs, agreed_shape(runs)), trouble.pods[-1] if trouble.pods else None
         generations = (
-            self._workloads.generations(pod.namespace, pod.workload, trouble.container) if pod and pod.workload else []
+            self._generations.of(pod.namespace, pod.workload, trouble.container) if pod and pod.workload else []
         )
         own = set(trouble.pods)
         troubled = [generation for generation in generations if own.intersection(generation.pods)]

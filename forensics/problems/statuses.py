@@ -33,7 +33,8 @@ def heap_limit(container: Container | None, spec: PodSpec) -> int | None:
     if not container or not (heap := container.heap):
         return None
     limit = container.memory_limit_bytes or spec.shown.memory_limit_bytes
-    return heap.limit_bytes or (int(limit * heap.percent / 100) if limit and heap.percent else None)
+    by_share = max(int(limit * heap.percent / 100), heap.initial_bytes or 0) if limit and heap.percent else None
+    return heap.limit_bytes or by_share
 
 
 def restarts(kills: Iterable[Verdict]) -> dict[PodRecord | None, int]:

@@ -10,12 +10,14 @@ from forensics.evidence.index import Evidence
 from forensics.evidence.nodes import node_name
 from forensics.evidence.pods import PodRecord, requested
 from forensics.evidence.settings import HIGH, LOW, threshold
+from forensics.evidence.workloads import ask_of
 from forensics.history.loading import history_of
+from forensics.mechanisms.admission import Ask, Violation
 from forensics.mechanisms.eviction import CRITICAL_PRIORITY
 from forensics.replays.reasons import BelowItsUse, DoesNotFit, MeansBytes, MeansFloor, SideEffect, SwitchesOff
+from parsers.records.objects import Bounded
 from parsers.values.quantities import duration_s, integer, quantity
 from parsers.wordings.kubelet_config import SIGNALS
-from reports.spelling import size
 
 _THRESHOLD_KEYS = [
     f"{name}.{signal}" for name in ("evictionHard", "evictionSoft") for signal in SIGNALS if "containerfs" not in signal
@@ -34,6 +36,14 @@ _FIELDS = ["priority", "requests.memory", "limits.memory", "limits.ephemeral-sto
 
 class InvalidChangeError(Exception):
     """A change that cannot be replayed, with the reason."""
+
+
+class RefusedChangeError(Exception):
+    """The API server would not admit a pod with this change."""
+
+    def __init__(self, pod: str, violation: Violation) -> None:
+        super().__init__(pod, violation)
+        self.pod, self.violation = pod, violation
 
 
 class Changes(Struct, eq=False):
@@ -153,27 +163,25 @@ def request_after(evidence: Evidence, pod: PodRecord, changes: Changes) -> int |
     return total
 
 
+def _check_admission(evidence: Evidence, pod: PodRecord, changes: Changes) -> None:
+    workload, label = evidence.workloads.of(pod), pod.label
+    tables: dict[Bounded, tuple[dict[str, int], dict[str, int]]] = {
+        "memory": (changes.requests.get(label, {}), changes.limits.get(label, {})),
+        "ephemeral-storage": ({}, changes.storage_limits.get(label, {})),
+    }
+    for resource, (requests, limits) in tables.items():
+        changed: dict[str | None, Ask] = {}
+        for name in {*requests, *limits}:
+            was = ask_of(container, resource) if (container := workload.container(name)) else Ask()
+            changed[name] = Ask(requests.get(name, was.request), limits.get(name, was.limit), was.role)
+        if changed and (refused := workload.violation(resource, changed)):
+            raise RefusedChangeError(label, refused)
+
+
 def check_pod(evidence: Evidence, pod: PodRecord, changes: Changes) -> DoesNotFit | None:
     """Refuse what the API server would, and return how the pod would no longer fit its node."""
     spec, label = evidence.spec_at(pod, None), pod.label
-    requests, limits = changes.requests.get(label, {}), changes.limits.get(label, {})
-    for container in spec.containers:
-        name = container.name or ""
-        storage_limit = changes.storage_limits.get(label, {}).get(name)
-        request, limit = (
-            requests.get(name, container.memory_request_bytes),
-            limits.get(name, container.memory_limit_bytes),
-        )
-        for amount, bound, what in (
-            (request, limit, "request {} would exceed its limit {}"),
-            (container.storage_request_bytes, storage_limit, "storage request {} would exceed its limit {}"),
-            (requests.get(name), spec.shown.memory_request_bytes, "request {} would exceed the pod's {}"),
-            (limits.get(name), spec.shown.memory_limit_bytes, "limit {} would exceed the pod's {}"),
-        ):
-            if amount and bound and amount > bound:
-                raise InvalidChangeError(
-                    f"the API server would refuse {label}/{name}: its {what.format(size(amount), size(bound))}"
-                )
+    _check_admission(evidence, pod, changes)
     allocatable, wanted = (
         evidence.node_at(pod.node_id, None).allocatable_memory_bytes,
         request_after(evidence, pod, changes),

@@ -43,9 +43,12 @@ def needed_records(analysis: Analysis) -> Records:
     short_nodes = {node_name(shortage.node_id) for shortage in analysis.shortages.values()}
     nodes = {finding.node for finding in findings}
     pods = _pods(analysis, short_nodes)
-    shown = {id(snapshot) for pod in pods for snapshot in pod.snapshots}
     names = {pod.name for pod in pods}
     workloads = {(pod.namespace, pod.workload) for pod in pods}
+    shown = {id(snapshot) for pod in pods for snapshot in pod.snapshots}
+    owners = workloads | {(snapshot.namespace, snapshot.owner) for pod in pods for snapshot in pod.snapshots}
+    shown |= {id(row) for row in records.pods if row.is_template and (row.namespace, row.workload) in owners}
+    namespaces = {pod.namespace for pod in pods}
     images = {
         image
         for finding in findings
@@ -73,5 +76,6 @@ def needed_records(analysis: Analysis) -> Records:
         pods=[snapshot for snapshot in records.pods if id(snapshot) in shown],
         usage=[row for row in records.usage if not row.pod or row.pod in names or row.node in short_nodes],
         revisions=[row for row in records.revisions if (row.namespace, row.workload) in workloads],
+        constraints=[row for row in records.constraints if row.namespace in namespaces],
         series=list(filter(is_charted, records.series)),
     )

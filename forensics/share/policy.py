@@ -9,7 +9,7 @@ from msgspec import NODEFAULT, Struct
 from msgspec.structs import FieldInfo, fields
 
 from parsers.records.common import Origin
-from parsers.records.sources import Source
+from parsers.records.sources import ROW_TABLES, Source
 from parsers.records.texts import Holds
 
 
@@ -23,8 +23,6 @@ class Policy(Enum):
     DROP = auto()
 
 
-# The tables that a ticket holds row by row. Each row has an origin.
-ROW_TABLES = ("messages", "pods", "nodes", "settings", "usage", "revisions", "series")
 TABLES = dict.fromkeys(ROW_TABLES, Policy.RECORDS) | {
     "sources": Policy.RECORDS,
     "context": Policy.REBUILT,

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from forensics.evidence.index import Evidence
 from forensics.evidence.nodes import folder_of
-from forensics.share.policy import ROW_TABLES, Policy, policies
+from forensics.share.policy import Policy, policies
 from forensics.share.pseudonyms import Pseudonyms
 from forensics.share.quotes import NUMBER, Quoter
 from forensics.share.vocabulary import is_known, public_version
@@ -20,7 +20,7 @@ from parsers.records.common import Kind, Origin
 from parsers.records.kernel import SystemOom
 from parsers.records.node_logs import Controller
 from parsers.records.samples import Samples, joined
-from parsers.records.sources import Context, FileError, Records
+from parsers.records.sources import ROW_TABLES, Context, FileError, Records
 from parsers.records.texts import Holds
 from parsers.wordings.wording import UID
 
@@ -89,8 +89,6 @@ class Scrubber:
     def _text(self, holds: Holds, real: str) -> str | None:
         names = self.names
         match holds:
-            case Holds.NAMESPACE | Holds.NODE_GROUP | Holds.CLUSTER | Holds.VOLUME | Holds.PRIORITY_CLASS | Holds.TAINT:
-                return names.name(holds.name.lower().replace("_", "-"), real.strip())
             case Holds.CONTAINER:
                 return names.container(real.strip())
             case Holds.POD:
@@ -124,6 +122,7 @@ class Scrubber:
                 return real
             case Holds.PRIVATE:
                 return None
+        return names.name(holds.name.lower().replace("_", "-"), real.strip())
 
     def _scrubbing(self, policy: Policy | Holds) -> Callable[[Any], object]:
         if isinstance(policy, Holds):

@@ -14,7 +14,6 @@ from forensics.analysis import Analysis, analyse
 from forensics.evidence.clocks import Hints
 from forensics.share.comparison import Difference, compare
 from forensics.share.needed import needed_records
-from forensics.share.policy import ROW_TABLES
 from forensics.share.pseudonyms import PseudonymMap, Pseudonyms
 from forensics.share.scrub import Scrubber
 from parsers.exports.copies import leave_out_copies
@@ -22,7 +21,7 @@ from parsers.exports.own import FORMAT_VERSION, VERSION_KEY, encode_records, ren
 from parsers.files.listing import Input
 from parsers.read import read_source
 from parsers.records.samples import joined
-from parsers.records.sources import Records
+from parsers.records.sources import ROW_TABLES, Records
 from parsers.records.texts import Holds
 from reports.document import Report, to_json
 

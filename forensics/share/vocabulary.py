@@ -24,6 +24,7 @@ _OTHER_WORDS = """
     hard soft reached short unknown priority anon shmem sock image limits requests revision
     RestartingAllContainers CrashLoopBackOff ImagePullBackOff ErrImagePull DeadlineExceeded Resize Descheduled
     Underutilized Empty Consolidation Drifted Expired Unhealthy SIGKILL OutOfMemoryError heap Java
+    JAVA TOOL OPTIONS JDK OPTS NODE GOMEMLIMIT arguments
     LowNodeUtilization HighNodeUtilization RemoveDuplicates PodLifeTime RemoveFailedPods RemovePodsHavingTooManyRestarts
     RemovePodsViolatingNodeAffinity RemovePodsViolatingNodeTaints RemovePodsViolatingInterPodAntiAffinity
     RemovePodsViolatingTopologySpreadConstraint

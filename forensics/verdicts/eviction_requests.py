@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from forensics.evidence.index import Evidence
 from forensics.evidence.moments import is_after, seconds_between
-from forensics.evidence.nodes import NodeId
+from forensics.evidence.nodes import NodeId, node_name
 from forensics.evidence.pods import PodRecord
 from forensics.evidence.snapshots import agreed
 from forensics.occurrences.evictions import Eviction
@@ -18,6 +18,7 @@ from parsers.records.node_logs import Controller, Disruption, Reason
 
 _LONGEST_DRAIN_S = 3600  # From the announcement that a node will go to the eviction of a pod on it.
 _ANNOUNCED_LATE_S = 5
+_SPOT_NOTICE_S = 120
 _SERVICE_ACCOUNTS = {
     Controller.KARPENTER: "karpenter",
     Controller.AUTOSCALER: "cluster-autoscaler",
@@ -31,6 +32,7 @@ class Request(Struct, frozen=True):
     reason: str | None
     budget_exists: bool
     origins: list[Origin]
+    is_reason_likely: bool = False  # Only time ties it to this eviction.
 
 
 class Tainted(NamedTuple):
@@ -88,6 +90,15 @@ class Signs:
             and not is_after(eviction.moment, self._evidence.when(line), _LONGEST_DRAIN_S)
         ]
 
+    def _just_announced(self, eviction: Eviction, caller: str | None) -> list[Disruption]:
+        """Return what the caller said of any node just before it evicted a pod whose node is unknown."""
+        return [
+            line
+            for line in self._evidence.messages_as(Disruption, Kind.DISRUPTION_ANNOUNCED)
+            if caller and line.actor == caller and line.node and not line.pod
+            if 0 <= (seconds_between(self._evidence.when(line), eviction.moment) or -1) <= _SPOT_NOTICE_S
+        ]
+
     def spot_notice(self, eviction: Eviction) -> Disruption | None:
         return next((line for line in self._announcements(eviction) if line.reason == Reason.SPOT), None)
 
@@ -100,6 +111,8 @@ class Signs:
         announced = self._announcements(eviction)
         caller = callers[0] if callers else agreed(line.actor for line in announced)[0]
         announced = [line for line in announced if line.actor == caller or not line.actor]
+        by_time = [] if announced or node_name(eviction.node_id) else self._just_announced(eviction, caller)
+        announced += by_time
         reasons = sorted({line.reason for line in said if line.reason and line.actor} - {Reason.FORCEFUL})
         if Reason.PAST_BUDGET in reasons:
             reasons = [Reason.PAST_BUDGET.value]
@@ -115,9 +128,9 @@ class Signs:
             and len({line.namespace, eviction.pod.namespace} - {None}) < 2
         ]
         cited = [*said[:1], *(line for line in announced if line.reason in (None, reason)), *refusals[:1]]
-        return Request(
-            caller, reason, bool(refusals) or reason == Reason.PAST_BUDGET, [disruption.origin for disruption in cited]
-        )
+        has_budget = bool(refusals) or reason == Reason.PAST_BUDGET
+        is_likely = bool(by_time and reason) and not any(line.reason == reason for line in said)
+        return Request(caller, reason, has_budget, [line.origin for line in cited], is_likely)
 
     @cached_property
     def no_execute_keys(self) -> tuple[str, ...]:

@@ -82,6 +82,7 @@ class EvictionVerdict(Verdict, kw_only=True):
     place: Ranking | None = None
     caller: str | None = None  # Of the Eviction API: a `Controller`, or else the user in an audit record.
     stated_reason: str | None = None  # A `Reason`, or a controller's own word.
+    is_reason_likely: bool = False
     taint_key: str | None = None
     taints_shown: tuple[str, ...] = ()  # The NoExecute keys on any node, where its own node is unknown.
     is_device_taint: bool = False
@@ -211,6 +212,7 @@ def _add_actor(evidence: Evidence, lines: list[Message], verdict: EvictionVerdic
         verdict.facts.requested_by = next((line.actor for line in said if line.channel is Channel.AUDIT), None)
         asked = signs.request(verdict.eviction, said)
         verdict.caller, verdict.stated_reason, verdict.budget_exists = asked.caller, asked.reason, asked.budget_exists
+        verdict.is_reason_likely = asked.is_reason_likely
         verdict.cited += asked.origins
     elif verdict.cause is Cause.TAINT:
         verdict.is_device_taint = any(line.reason == Reason.DEVICE_TAINT for line in said)

@@ -9,10 +9,10 @@ from parsers.files.limits import UnreadableError
 from parsers.files.streams import Stream
 from parsers.records.messages import decode_messages
 from parsers.records.samples import Samples, joined
-from parsers.records.sources import Records
+from parsers.records.sources import ROW_TABLES, Records
 
-# Version 2 added kinds of message, which 0.1.0 cannot read, and columns. In version 1 those are unknown.
-FORMAT_VERSION = 2
+# Each version added kinds of message, tables and columns. In an earlier one those are unknown.
+FORMAT_VERSION = 3
 VERSION_KEY, FRAME_KEY = "kube_inquest_frames", "kube_inquest_frame"
 
 
@@ -55,16 +55,8 @@ def decode_records(data: bytes | msgspec.Raw) -> Records:
 
 
 def rename_sources(records: Records, renamed: Callable[[str], str]) -> None:
-    for rows in (
-        records.messages,
-        records.pods,
-        records.nodes,
-        records.settings,
-        records.usage,
-        records.revisions,
-        records.series,
-    ):
-        for row in rows:
+    for table in ROW_TABLES:
+        for row in getattr(records, table):
             row.origin = replace(row.origin, source=renamed(row.origin.source))
     for others in (records.sources, records.problems, records.context):
         for other in others:

@@ -1,54 +1,37 @@
 """Map a pod's tree to its row, and to the messages in its status."""
 
 import marshal
+from collections.abc import Iterator
 
+from msgspec.structs import replace
+
+from parsers.kubectl import owners
 from parsers.kubectl.sink import Sink
 from parsers.kubectl.tree import Tree, amount, branch, branches, container_reason, moment, number, text
+from parsers.patterns import regex
 from parsers.records.common import Channel, Kind, Stamp
-from parsers.records.objects import Container, EmptyDir, Heap, Manager, Pod
+from parsers.records.objects import Container, EmptyDir, Heap, Pod, Spelling
 from parsers.values.heap import heap_ceiling
+from parsers.values.quantities import canonical, usual_spelling
 from parsers.values.stamps import stamp
-from parsers.values.workloads import top_owner
 from parsers.wordings.events import read_notice
 from parsers.wordings.wording import Fields, container_id
 
-_MANAGERS: tuple[tuple[Manager, str, str], ...] = (
-    ("argocd", "annotations", "argocd.argoproj.io/tracking-id"),
-    ("argocd", "labels", "argocd.argoproj.io/instance"),
-    ("flux", "labels", "kustomize.toolkit.fluxcd.io/name"),
-    ("flux", "labels", "helm.toolkit.fluxcd.io/name"),
-    ("helm", "annotations", "meta.helm.sh/release-name"),
-    ("helm", "labels", "helm.sh/chart"),
-)
+_DEFAULTED = regex(r"[:;] ([\w, -]+) limit for (?:init )?container ([\w-]+)")
+_RESIZED = regex(r"updated by ([\w.-]+):.*memory")
 _SLOTS = ("state", "lastState", "someState")
 _REMEMBERED_CONTAINERS = 4096
 _ALIKE: dict[bytes, Container] = {}
 
 
-def _owner(metadata: Tree) -> str | None:
-    owners = sorted(branches(metadata, "ownerReferences"), key=lambda owner: owner.get("controller") is not True)
-    for owner in owners:
-        kind, name = text(owner, "kind"), text(owner, "name")
-        if kind and name and kind != "Node":
-            return f"{kind}/{name}"
-    return None
-
-
-def _managed_by(metadata: Tree) -> Manager | None:
-    if not (labels := metadata.get("labels")) and not metadata.get("annotations"):
-        return None
-    for manager, part, key in _MANAGERS:
-        if key in branch(metadata, part):
-            return manager
-    return "helm" if isinstance(labels, dict) and labels.get("app.kubernetes.io/managed-by") == "Helm" else None
-
-
 def container_heap(spec: Tree) -> Heap | None:
     if not (spec.get("env") or spec.get("args") or spec.get("command")):
         return None
-    arguments = [str(word) for key in ("command", "args") if isinstance(spec.get(key), list) for word in spec[key]]
+    command, arguments = (
+        list(map(str, words)) if isinstance(words := spec.get(key), list) else [] for key in ("command", "args")
+    )
     variables = {str(entry.get("name")): str(entry["value"]) for entry in branches(spec, "env") if "value" in entry}
-    return heap_ceiling(arguments, variables)
+    return heap_ceiling(command, arguments, variables)
 
 
 def _latest(status: Tree) -> Stamp | None:
@@ -94,7 +77,51 @@ def _new_container(spec: Tree, status: Tree, is_init: bool) -> Container:
         storage_request_bytes=amount(requests, "ephemeral-storage"),
         storage_limit_bytes=amount(limits, "ephemeral-storage"),
         heap=container_heap(spec),
+        spellings=_spellings(resources),
+        has_limits=bool(limits),
     )
+
+
+def _spelling(field: str, tree: Tree, key: str) -> tuple[Spelling, ...]:
+    if (value := amount(tree, key)) is None or (written := text(tree, key) or "") == usual_spelling(value):
+        return ()
+    return (Spelling(field, stored),) if (stored := canonical(written)) != usual_spelling(value) else ()
+
+
+def _spellings(resources: Tree) -> tuple[Spelling, ...]:
+    return tuple(
+        spelling
+        for part in ("requests", "limits")
+        for key in ("memory", "ephemeral-storage")
+        for spelling in _spelling(f"{part}.{key}", branch(resources, part), key)
+    )
+
+
+def _with_defaults_marked(containers: tuple[Container, ...], spec: Tree, said: str) -> Iterator[Container]:
+    """`said` is as "LimitRanger plugin set: cpu request for container a; cpu, memory limit for container a"."""
+    added = {name: set(keys.split(", ")) for keys, name in _DEFAULTED.findall(said)}
+    limited = {
+        text(item, "name"): set(branch(branch(item, "resources"), "limits"))
+        for item in (*branches(spec, "containers"), *branches(spec, "initContainers"))
+    }
+    for container in containers:
+        keys = added.get(container.name or "", set())
+        yield replace(
+            container, is_defaulted="memory" in keys, has_limits=bool(limited.get(container.name, keys) - keys)
+        )
+
+
+def _empty_dirs(spec: Tree, pod: str | None) -> Iterator[EmptyDir]:
+    # A StatefulSet puts its claims before the volumes of its template.
+    volumes = (
+        volume
+        for volume in branches(spec, "volumes")
+        if text(branch(volume, "persistentVolumeClaim"), "claimName") != f"{volume.get('name')}-{pod}"
+    )
+    for position, volume in enumerate(volumes):
+        if isinstance(source := volume.get("emptyDir"), dict):
+            in_memory, spellings = text(source, "medium") == "Memory", _spelling("sizeLimit", source, "sizeLimit")
+            yield EmptyDir(text(volume, "name"), in_memory, amount(source, "sizeLimit"), position, spellings)
 
 
 def _containers(spec: Tree, status: Tree) -> tuple[Container, ...]:
@@ -109,10 +136,17 @@ def _containers(spec: Tree, status: Tree) -> tuple[Container, ...]:
     return tuple(found)
 
 
-def read_pod(sink: Sink, tree: Tree, pointer: str, template_of: str | None = None) -> None:
+def read_pod(sink: Sink, tree: Tree, pointer: str, template_of: str | None = None) -> Pod:
     metadata, spec, status = branch(tree, "metadata"), branch(tree, "spec"), branch(tree, "status")
     name, resources = text(metadata, "name"), branch(spec, "resources")
-    owner = _owner(metadata)
+    owner, annotations, containers = (
+        owners.controller(metadata),
+        branch(metadata, "annotations"),
+        _containers(spec, status),
+    )
+    if defaults := text(annotations, "kubernetes.io/limit-ranger"):
+        containers = tuple(_with_defaults_marked(containers, spec, defaults))
+    resized = "vpaUpdates" in annotations and _RESIZED.search(str(annotations["vpaUpdates"]))
     subject: Fields = {
         "node": text(spec, "nodeName"),
         "namespace": text(metadata, "namespace"),
@@ -123,8 +157,8 @@ def read_pod(sink: Sink, tree: Tree, pointer: str, template_of: str | None = Non
     pod = Pod(
         sink.cite(f"{pointer}/metadata/name", f"name: {name}", metadata.get("name")),
         **subject,
-        mirror_of=text(branch(metadata, "annotations"), "kubernetes.io/config.mirror"),
-        workload=f"{template_of}/{name}" if template_of else owner and top_owner(owner),
+        mirror_of=text(annotations, "kubernetes.io/config.mirror"),
+        workload=f"{template_of}/{name}" if template_of else owner and owners.workload_of(metadata, owner),
         is_template=template_of is not None,
         phase=text(status, "phase"),
         qos_class=text(status, "qosClass"),
@@ -138,20 +172,32 @@ def read_pod(sink: Sink, tree: Tree, pointer: str, template_of: str | None = Non
         resource_version=number(metadata, "resourceVersion"),
         owner=owner,
         has_metadata=bool(subject["pod_uid"] and "containers" in spec),
-        managed_by=_managed_by(metadata),
-        memory_overhead_bytes=amount(branch(spec, "overhead"), "memory") if "overhead" in spec else None,
-        containers=_containers(spec, status),
-        empty_dirs=tuple(
-            EmptyDir(text(volume, "name"), text(source, "medium") == "Memory", amount(source, "sizeLimit"))
-            for volume in branches(spec, "volumes")
-            if isinstance(source := volume.get("emptyDir"), dict)
+        **owners.managed(metadata)._asdict(),
+        resized_by=resized[1] if resized else None,
+        spellings=_spellings(resources) if resources else (),
+        is_down=any(
+            item.get("ready") in (False, "False") or "waiting" in branch(item, "state")
+            for item in branches(status, "containerStatuses")
         ),
-    )  # fmt: skip
+        memory_overhead_bytes=amount(branch(spec, "overhead"), "memory") if "overhead" in spec else None,
+        containers=containers,
+        empty_dirs=tuple(_empty_dirs(spec, name)) if "volumes" in spec else (),
+    )
     sink.records.pods.append(pod)
     _read_ending(sink, tree, pod, subject, pointer)
     for key in ("containerStatuses", "initContainerStatuses"):
         for index, container in enumerate(branches(status, key)):
             _read_states(sink, container, subject, f"{pointer}/status/{key}/{index}")
+    return pod
+
+
+def read_workload(sink: Sink, tree: Tree, pointer: str, kind: str) -> str:
+    spec = branch(tree, "spec")
+    template = branch(branch(branch(spec, "jobTemplate"), "spec") or spec, "template")
+    pod = read_pod(sink, {"metadata": tree.get("metadata"), "spec": template.get("spec")}, pointer, kind)
+    pod.strategy = owners.strategy(kind, spec)
+    pod.replicas = number(spec, "replicas") or number(branch(tree, "status"), "desiredNumberScheduled")
+    return "manifest"
 
 
 def _read_ending(sink: Sink, tree: Tree, pod: Pod, subject: Fields, pointer: str) -> None:

@@ -24,8 +24,8 @@ def read_revision(sink: Sink, tree: Tree, pointer: str, kind: str, invocations: 
     metadata = branch(tree, "metadata")
     name, annotations = text(metadata, "name"), branch(metadata, "annotations")
     spec = branch(branch(branch(branch(tree, "data") or tree, "spec"), "template"), "spec")
-    read_pod(aside := Sink(sink.source, Records()), {"metadata": metadata, "spec": spec}, pointer, kind)
-    if not (template := aside.records.pods[0]).owner:
+    template = read_pod(Sink(sink.source, Records()), {"metadata": metadata, "spec": spec}, pointer, kind)
+    if not template.owner:
         return False
     own_number = number(tree, "revision") or number(annotations, _NUMBER)
     earlier = map(integer, (text(annotations, _EARLIER) or "").split(","))

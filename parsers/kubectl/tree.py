@@ -38,7 +38,8 @@ def _leaves(names: str) -> Tree:
     return dict.fromkeys(names.split())
 
 
-_AMOUNTS = _leaves("memory ephemeral-storage")
+_AMOUNTS = _leaves("cpu memory ephemeral-storage")
+_QUOTAS = _AMOUNTS | _leaves("requests.memory limits.memory requests.ephemeral-storage limits.ephemeral-storage")
 _RESOURCES = {"limits": _AMOUNTS, "requests": _AMOUNTS}
 _STATE = {
     "terminated": _leaves("exitCode reason message startedAt finishedAt containerID"),
@@ -47,14 +48,14 @@ _STATE = {
 }
 # A fragment that does not show whether a state is the current or the last one gets `someState`.
 _CONTAINER_STATUS = {
-    **_leaves("name containerID image imageID restartCount"),
+    **_leaves("name containerID image imageID restartCount ready"),
     **dict.fromkeys(("state", "lastState", "someState"), _STATE),
     "resources": _RESOURCES,
 }
 _CONTAINER = {**_leaves("name image restartPolicy"), "resources": _RESOURCES}
 _MANAGER_LABELS = _leaves(
     "app.kubernetes.io/managed-by helm.sh/chart argocd.argoproj.io/instance kustomize.toolkit.fluxcd.io/name"
-    " helm.toolkit.fluxcd.io/name"
+    " helm.toolkit.fluxcd.io/name app.kubernetes.io/instance rollouts-pod-template-hash"
 )
 _POD_SPEC = {
     **_leaves("nodeName priority priorityClassName terminationGracePeriodSeconds"),
@@ -62,8 +63,9 @@ _POD_SPEC = {
     "initContainers": [_CONTAINER],
     "resources": _RESOURCES,
     "overhead": _AMOUNTS,
-    "volumes": [{"name": None, "emptyDir": _leaves("medium sizeLimit")}],
+    "volumes": [{"name": None, "emptyDir": _leaves("medium sizeLimit"), "persistentVolumeClaim": _leaves("claimName")}],
 }
+_LIMIT_RANGE_BOUNDS = ("min", "max", "default", "defaultRequest", "maxLimitRequestRatio")
 _REFERENCE = _leaves("kind name namespace uid fieldPath")
 _TEMPLATE = {"template": {"spec": _POD_SPEC}}
 
@@ -75,7 +77,8 @@ SHAPE: Tree = {
         **_leaves("name namespace uid resourceVersion creationTimestamp deletionTimestamp deletionGracePeriodSeconds"),
         "annotations": _leaves(
             "kubernetes.io/config.mirror meta.helm.sh/release-name argocd.argoproj.io/tracking-id"
-            " deployment.kubernetes.io/revision deployment.kubernetes.io/revision-history"
+            " deployment.kubernetes.io/revision deployment.kubernetes.io/revision-history vpaUpdates"
+            " kubernetes.io/limit-ranger"
         ),
         "labels": _MANAGER_LABELS,
         "ownerReferences": [_leaves("kind name controller")],
@@ -86,6 +89,13 @@ SHAPE: Tree = {
         "providerID": None,
         "taints": [_leaves("key effect timeAdded")],
         "jobTemplate": {"spec": _TEMPLATE},
+        **_leaves("replicas paused podManagementPolicy"),
+        "strategy": _leaves("type"),
+        "updateStrategy": {"type": None, "rollingUpdate": _leaves("partition")},
+        "limits": [{"type": None, **dict.fromkeys(_LIMIT_RANGE_BOUNDS, _AMOUNTS)}],
+        "hard": _QUOTAS,
+        "scopes": [None],
+        "scopeSelector": {"matchExpressions": [{**_leaves("scopeName operator"), "values": [None]}]},
     },
     "status": {
         **_leaves("phase reason message qosClass startTime"),
@@ -93,6 +103,8 @@ SHAPE: Tree = {
         "conditions": [_leaves("type status reason message lastTransitionTime lastHeartbeatTime")],
         "containerStatuses": [_CONTAINER_STATUS],
         "initContainerStatuses": [_CONTAINER_STATUS],
+        "desiredNumberScheduled": None,
+        "used": _QUOTAS,
         "capacity": _AMOUNTS,
         "allocatable": _AMOUNTS,
         "nodeInfo": _leaves("kubeletVersion containerRuntimeVersion kernelVersion osImage"),

@@ -16,6 +16,7 @@ from parsers.records.texts import (
     OwnText,
     PodText,
     PriorityClassText,
+    ReleaseText,
     TaintText,
     TermText,
     VersionText,
@@ -24,7 +25,11 @@ from parsers.records.texts import (
 )
 
 Via = Literal["template", "file", "drop-in", "flag", "start-up line", "configz"]
-Manager = Literal["helm", "argocd", "flux"]
+Manager = Literal["helm", "argocd", "flux", "flux-helm"]
+# How a workload's pods come to have a new template. "surge" starts a new pod before an old one goes, and "ordered"
+# waits for every pod to be Ready.
+Strategy = Literal["surge", "replace", "ordered", "partitioned", "on_delete", "paused"]
+Bounded = Literal["memory", "ephemeral-storage"]
 Runtime = Literal["jvm", "node", "go", "dotnet"]
 
 
@@ -35,6 +40,15 @@ class Heap(Struct, frozen=True, gc=False):
     setting: OwnText
     limit_bytes: int | None = None
     percent: float | None = None
+    initial_bytes: int | None = None  # -Xms, which a ceiling cannot go below.
+    place: TermText | None = None  # The variable whose value applies, or "arguments".
+
+
+class Spelling(Struct, frozen=True, gc=False):
+    """An amount that the API server holds in another form than the usual one. A JSON patch compares the text."""
+
+    field: OwnText
+    text: AmountText
 
 
 class Container(Struct, frozen=True, gc=False):
@@ -47,12 +61,17 @@ class Container(Struct, frozen=True, gc=False):
     storage_request_bytes: int | None = None
     storage_limit_bytes: int | None = None
     heap: Heap | None = None
+    spellings: tuple[Spelling, ...] = ()
+    has_limits: bool = False  # Its owner's template gives it a limit on anything.
+    is_defaulted: bool = False  # A LimitRange gave it its memory limit.
 
 
 class EmptyDir(Struct, frozen=True, gc=False):
     name: VolumeText | None
     in_memory: bool
     limit_bytes: int | None
+    position: int | None = None  # Among the volumes of its owner's template.
+    spellings: tuple[Spelling, ...] = ()
 
 
 class Pod(Struct, gc=False):
@@ -83,6 +102,30 @@ class Pod(Struct, gc=False):
     has_metadata: bool = False  # Its metadata was shown whole, so an absent owner is no owner.
     managed_by: Manager | None = None
     memory_overhead_bytes: int | None = None
+    manager_name: ReleaseText | None = None  # The release or application.
+    chart: ReleaseText | None = None
+    resized_by: ReleaseText | None = None  # A VerticalPodAutoscaler.
+    spellings: tuple[Spelling, ...] = ()
+    is_down: bool = False  # A container is shown not to be ready.
+    strategy: Strategy | None = None  # Of a workload.
+    replicas: int | None = None
+
+
+class Constraint(Struct, gc=False):
+    """A LimitRange's bounds on each `Container` or `Pod`, or a ResourceQuota's on all `requests` or `limits`."""
+
+    origin: Origin
+    namespace: NamespaceText | None
+    name: ReleaseText | None
+    resource: Bounded
+    scope: Literal["Container", "Pod", "requests", "limits"]
+    min_bytes: int | None = None
+    max_bytes: int | None = None
+    ratio: float | None = None
+    default_limit_bytes: int | None = None
+    default_request_bytes: int | None = None
+    used_bytes: int | None = None
+    priority_class: PriorityClassText | None = None  # A quota may count only the pods of one class.
 
 
 class Taint(Struct, frozen=True, gc=False):

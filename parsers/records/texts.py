@@ -14,6 +14,7 @@ class Holds(Enum):
     CONTAINER = auto()
     WORKLOAD = auto()  # KIND/NAME.
     VOLUME = auto()
+    RELEASE = auto()  # A Helm release or chart, an application, or a policy object such as a LimitRange.
     PROCESS = auto()
     PRIORITY_CLASS = auto()
     ACTOR = auto()  # A pod, a user or a controller that asked for something.
@@ -38,6 +39,7 @@ PodText = Annotated[str, Holds.POD]
 ContainerText = Annotated[str, Holds.CONTAINER]
 WorkloadText = Annotated[str, Holds.WORKLOAD]
 VolumeText = Annotated[str, Holds.VOLUME]
+ReleaseText = Annotated[str, Holds.RELEASE]
 ProcessText = Annotated[str, Holds.PROCESS]
 PriorityClassText = Annotated[str, Holds.PRIORITY_CLASS]
 ActorText = Annotated[str, Holds.ACTOR]

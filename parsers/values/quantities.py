@@ -17,6 +17,7 @@ _SCALES = {
     **{f"{letter}i": Fraction(1024**power) for power, letter in enumerate("KMGTPE", 1)},
     **{letter: Fraction(1000) ** power for power, letter in enumerate("num kMGTPE", -3)},
 }
+_BINARY, _DECIMAL = ("Ki", "Mi", "Gi", "Ti", "Pi", "Ei"), tuple("kMGTPE")
 _DURATION = regex(r"([0-9]{1,12}(?:\.[0-9]{1,12})?)(ms|us|µs|ns|[ydhms])")
 _SECONDS = {"y": 31_536_000, "d": 86_400, "h": 3600, "m": 60, "s": 1, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9}
 
@@ -32,6 +33,35 @@ def quantity(text: str) -> int | None:
         return None
     value = ceil(Fraction(found[1]) * Fraction(10) ** int(found[2] or 0) * _SCALES.get(found[3], 1))
     return value if value <= LARGEST else None
+
+
+def _in_units(amount: int, base: int, units: tuple[str, ...]) -> str:
+    power = next((power for power in range(len(units), 0, -1) if amount and amount % base**power == 0), 0)
+    return f"{amount // base**power}{units[power - 1] if power else ''}"
+
+
+def usual_spelling(amount: int) -> str:
+    """Return bytes as a manifest would most likely give them.
+
+    >>> usual_spelling(1536 << 20), usual_spelling(2 << 30), usual_spelling(256_000_000), usual_spelling(1001)
+    ('1536Mi', '2Gi', '256M', '1001')
+    """
+    is_decimal = amount % 10**6 == 0 and amount % (1 << 20)
+    return _in_units(amount, 1000, _DECIMAL) if is_decimal else _in_units(amount, 1024, _BINARY)
+
+
+def canonical(text: str) -> str:
+    """Return a quantity as the API server stores it: in the largest whole unit of the family that it was given in.
+
+    >>> canonical("0.5Gi"), canonical("1000M"), canonical("268435456"), canonical("1e9")
+    ('512Mi', '1G', '268435456', '1e9')
+    """
+    if not (found := _QUANTITY.fullmatch(text := text.strip())) or found[2]:
+        return text
+    value = Fraction(found[1]) * _SCALES.get(found[3], 1)
+    if value.denominator > 1:
+        return f"{ceil(value * 1000)}m"
+    return _in_units(int(value), 1024, _BINARY) if text.endswith("i") else _in_units(int(value), 1000, _DECIMAL)
 
 
 def duration_s(text: str) -> float | None:

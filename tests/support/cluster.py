@@ -1,6 +1,7 @@
 """A real etcd and kube-apiserver on loopback, with a mock of their kubelets."""
 
 import json
+import os
 import re
 import secrets
 import socket
@@ -87,6 +88,18 @@ class Cluster:
         if "status" in body:
             self.request("PATCH", f"{path}/{body['metadata']['name']}/status", {"status": body["status"]})
 
+    def get(self, path):
+        return json.loads(self.request("GET", path))
+
+    def shell(self, command, given=None):
+        """Run a command as printed, with the administrator's kubectl."""
+        config = self.folder / f"admin-{self.port}.json"
+        environment = {"KUBECONFIG": str(config if config.exists() else self.kubeconfig()), "HOME": str(self.folder)}
+        environment |= {"PATH": os.environ["PATH"], "NO_PROXY": "127.0.0.1"}
+        return subprocess.run(
+            ["sh", "-c", command], input=given, env=environment, capture_output=True, text=True, check=False
+        )
+
     def grant(self, user, rules, namespace=None):
         group = "rbac.authorization.k8s.io"
         path = f"/apis/{group}/v1/namespaces/{namespace}/role" if namespace else f"/apis/{group}/v1/clusterrole"
@@ -170,6 +183,16 @@ def running(folder):
                 raise RuntimeError((folder / "kube-apiserver.log").read_text()[-3000:])
             time.sleep(0.1)
         yield cluster
+
+
+@contextmanager
+def with_controllers(cluster):
+    """Run the controllers of workloads and quotas. No scheduler or kubelet runs."""
+    controllers = "deployment,replicaset,statefulset,daemonset,job,cronjob,resourcequota"
+    flags = "--leader-elect=false", "--secure-port=0", "--kube-api-qps=500", "--kube-api-burst=500"
+    config = f"--kubeconfig={cluster.kubeconfig()}"
+    with _started(cluster.folder, "kube-controller-manager", config, f"--controllers={controllers}", *flags):
+        yield
 
 
 @contextmanager

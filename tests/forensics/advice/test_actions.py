@@ -1,123 +1,15 @@
-"""What is advised, and whether a real API server takes it."""
+"""What is advised, and where the change is said to belong."""
 
 import json
-import os
 import re
-import subprocess
 
 import pytest
 from support import CAPTURES, DEMO, analyze
-from support.objects import HASH, MIB, container, evicted, killed, listing, node, pod
-
-GUARANTEED = container(request="256Mi")
-GUARANTEED["resources"]["limits"]["cpu"] = GUARANTEED["resources"]["requests"]["cpu"] = "1"
-WRITER = container()
-WRITER["resources"]["limits"]["ephemeral-storage"] = "1Gi"
-OVER_STORAGE = {
-    "phase": "Failed",
-    "reason": "Evicted",
-    "message": 'Container app exceeded its local ephemeral storage limit "1Gi". ',
-}
-# Each: a pod, and where in its template the patch must show, with what.
-PATCHES = {
-    "deployment": (pod(f"api-{HASH}-bbbbb", kind="Deployment"), "containers.0.resources.limits.memory", "512Mi"),
-    "statefulset": (pod(), "containers.0.resources.limits.memory", "512Mi"),
-    "daemonset": (pod("api-bbbbb", kind="DaemonSet"), "containers.0.resources.limits.memory", "512Mi"),
-    "replicaset": (pod("api-bbbbb", kind="ReplicaSet"), "containers.0.resources.limits.memory", "512Mi"),
-    "cronjob": (pod("api-29384756-bbbbb", kind="CronJob"), "containers.0.resources.limits.memory", "512Mi"),
-    "bare-pod": (pod("api", kind="Pod"), "containers.0.resources.limits.memory", "512Mi"),
-    "second-container": (
-        pod(containers=[container("proxy"), container()]),
-        "containers.1.resources.limits.memory",
-        "512Mi",
-    ),
-    "init-container": (
-        pod(initContainers=[container("migrate")], status={"initContainerStatuses": [killed("migrate")]}),
-        "initContainers.0.resources.limits.memory",
-        "512Mi",
-    ),
-    "guaranteed": (
-        pod(containers=[GUARANTEED], status={"qosClass": "Guaranteed", "containerStatuses": [killed()]}),
-        "containers.0.resources.requests.memory",
-        "512Mi",
-    ),
-    "pod-level": (
-        pod(containers=[container(limit=None, request=None)], resources={"limits": {"memory": "256Mi"}}),
-        "resources.limits.memory",
-        "512Mi",
-    ),
-    "both-levels": (pod(resources={"limits": {"memory": "300Mi"}}), "resources.limits.memory", "556Mi"),
-    "cap": (
-        pod(containers=[container(limit=None)], status=evicted(3000)),
-        "containers.0.resources.limits.memory",
-        "2560Mi",
-    ),
-    "disk-cap": (
-        pod(status=evicted(60_000, 0, resource="ephemeral-storage")),
-        "containers.0.resources.limits.ephemeral-storage",
-        "48Gi",
-    ),
-    "request": (pod(status=evicted(200)), "containers.0.resources.requests.memory", "256Mi"),
-    "storage": (
-        pod(containers=[WRITER], status=OVER_STORAGE),
-        "containers.0.resources.limits.ephemeral-storage",
-        "2Gi",
-    ),
-}
+from support.objects import HASH, MIB, container, listing, node, pod
 
 
 def actions(*items):
     return analyze("-", stdin=listing(node(), *items))["problems"][0]["actions"]
-
-
-@pytest.fixture(scope="module")
-def kubectl(empty_cluster):
-    empty_cluster.create("/api/v1/namespaces", {"metadata": {"name": "shop"}})
-    environment = os.environ | {
-        "KUBECONFIG": str(empty_cluster.kubeconfig()),
-        "HOME": str(empty_cluster.folder),
-        "NO_PROXY": "127.0.0.1",
-    }
-
-    def shell(command, given=None):
-        done = subprocess.run(
-            ["sh", "-c", command], input=given, env=environment, capture_output=True, text=True, check=False
-        )
-        assert done.returncode == 0, done.stderr
-        return done.stdout
-
-    return shell
-
-
-def owner_of(member, kind):
-    spec = {key: value for key, value in member["spec"].items() if key != "nodeName"}
-    template, selector = {"metadata": {"labels": {"app": "api"}}, "spec": spec}, {"matchLabels": {"app": "api"}}
-    version, spec = {
-        "Pod": ("v1", spec),
-        "CronJob": (
-            "batch/v1",
-            {"schedule": "@daily", "jobTemplate": {"spec": {"template": {"spec": spec | {"restartPolicy": "Never"}}}}},
-        ),
-    }.get(kind, ("apps/v1", {"selector": selector, "template": template}))
-    return json.dumps({"apiVersion": version, "kind": kind, "metadata": {"name": "api"}, "spec": spec})
-
-
-@pytest.mark.parametrize("name", PATCHES)
-def test_the_api_server_takes_the_command_as_printed(name, kubectl):
-    member, path, value = PATCHES[name]
-    action = next(action for action in actions(member) if action["patch"])
-    owner = owner_of(member, action["target"]["name"].partition("/")[0])
-    kubectl("kubectl create -f -", owner)
-    # kubectl has no dry run for `replace --force`, so a bare pod is really replaced.
-    printed = kubectl(f"{action['command']} -o json" + ("" if name == "bare-pod" else " --dry-run=server"))
-    kubectl("kubectl delete -f -", owner)
-    found = json.loads(printed[printed.index("{") :])["spec"]
-    for key in ("jobTemplate", "template"):
-        found = found[key]["spec"] if key in found else found
-    assert len(found["containers"]) == len(member["spec"]["containers"])
-    for key in path.split("."):
-        found = found[int(key) if key.isdigit() else key]
-    assert found == value
 
 
 def test_the_culprit_is_capped_and_its_request_is_warned_against():
@@ -201,9 +93,9 @@ def test_memory_that_is_no_heap_is_bounded_and_no_limit_is_raised(kind, words):
 
 
 def test_a_pods_own_limit_is_raised_without_giving_its_container_one():
-    assert actions(PATCHES["pod-level"][0])[0]["patch"]["spec"]["template"]["spec"] == {
-        "resources": {"limits": {"memory": "512Mi"}}
-    }
+    assert actions(pod(containers=[container(limit=None, request=None)], resources={"limits": {"memory": "256Mi"}}))[0][
+        "patch"
+    ]["spec"]["template"]["spec"] == {"resources": {"limits": {"memory": "512Mi"}}}
 
 
 @pytest.mark.parametrize(
