@@ -85,7 +85,7 @@ def route(evidence: Evidence, workload: Workload, name: str | None, edits: tuple
         return Route.UNNAMED
     if any(container.name == name for container in workload.injected):
         return Route.INJECTOR
-    if workload.newest.shown.resized_by and any(edit.field.endswith(".memory") for edit in edits):
+    if workload.newest.shown.vpa_name and any(edit.field.endswith(".memory") for edit in edits):
         return Route.VPA
     if workload.operator:
         return Route.OPERATOR

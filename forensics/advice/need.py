@@ -14,8 +14,9 @@ _SETTLED_S = 600  # A younger pod may not have warmed up.
 def _levels(evidence: Evidence, problem: RootCause, workload: Workload) -> Iterator[int]:
     for growth in filter(None, (blame.growth for blame in problem.blames.values())):
         grower = growth.grower
-        # A pod that grew from its start never showed a level.
-        if growth.run and 4 * (grower.from_ms - growth.run.first_ms) >= grower.to_ms - grower.from_ms:
+        # A pod that grew from its start never showed a level. An agent that leaks began at about its need.
+        was_level = growth.run and 4 * (grower.from_ms - growth.run.first_ms) >= grower.to_ms - grower.from_ms
+        if was_level or (workload.kind == "DaemonSet" and problem.pattern == "growth"):
             yield grower.from_bytes // len(grower.container_bytes)
     troubled = set(problem.pods)
     others = [pod for pod in workload.pods if pod not in troubled and is_after(problem.end, pod.created, _SETTLED_S)]

@@ -46,7 +46,7 @@ def _limit_now(workload: Workload | None, name: str | None) -> int | None:
 
 def _is_set_on_creation(trials: Trials, problem: RootCause, workload: Workload, killed: int) -> bool:
     """Return whether a webhook such as VPA's gave the pod its limit, and no template did."""
-    if problem.spec.shown.resized_by:
+    if problem.spec.shown.vpa_name:
         return True
     revisions = trials.evidence.workloads.revisions.get((workload.namespace, f"{workload.kind}/{workload.name}"), {})
     own = revisions.get(problem.spec.shown.owner or "")

@@ -67,8 +67,8 @@ def _cap(trials: Trials, problem: RootCause, holdings: list[Holding]) -> Advice:
     room = min(_bound(holdings), (is_memory and trials.allocatable(workload.pods)) or held)
     if normal:
         room = min(room, round_up(max(_OVER_NORMAL * normal, _SMALLEST_CAP)))
-    elif workload.kind == "DaemonSet" and is_memory:  # One template serves every node, so one node's room says nothing.
-        return no_figure
+    elif workload.kind == "DaemonSet" and is_memory and workload.template.replicas != 1:
+        return no_figure  # One template serves every node, so one node's room says nothing.
     request = now.request or (holdings[0].request if not ran else 0) or 0
     new = max(round_down(max(0, room)), request)
     if not (normal or 0) < new < held:

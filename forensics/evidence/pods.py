@@ -21,7 +21,7 @@ Requested = Literal["memory", "storage"]
 _PHASES = ("Pending", "Unknown", "Running", "Succeeded", "Failed")  # In the order in which a pod can have them.
 _POD_FIGURES = (
     "qos_class", "priority", "priority_class", "grace_s", "memory_request_bytes", "memory_limit_bytes",
-    "memory_overhead_bytes", "managed_by", "manager_name", "chart", "resized_by",
+    "memory_overhead_bytes", "managed_by", "manager_name", "chart", "vpa_name",
 )  # fmt: skip
 _AMOUNTS = ("memory_request_bytes", "memory_limit_bytes", "storage_request_bytes", "storage_limit_bytes")
 _MIRROR_OF = attrgetter("mirror_of")

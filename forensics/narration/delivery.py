@@ -176,7 +176,7 @@ def _routed(fix: Fix) -> Delivery:
         case Route.INJECTOR:
             return _injected(fix)
         case Route.VPA:
-            name = workload.newest.shown.resized_by
+            name = workload.newest.shown.vpa_name
             remark = f"VerticalPodAutoscaler {name} sets its resources, so use minAllowed and maxAllowed there."
             return Delivery(remark, snippet)
         case Route.UNKNOWN_OWNER:

@@ -111,7 +111,7 @@ def lower_heap(advice: Advice, problem: RootCause) -> str:
 
 
 def raise_vpa_floor(advice: Advice, problem: RootCause) -> tuple[str, str]:
-    name, who, limit = problem.spec.shown.resized_by, container_of(advice.target), usual_spelling(advice.basis or 0)
+    name, who, limit = problem.spec.shown.vpa_name, container_of(advice.target), usual_spelling(advice.basis or 0)
     setter = f"VerticalPodAutoscaler {name}" if name else "Something, usually a VerticalPodAutoscaler,"
     floor, container = usual_spelling(advice.new or 0), advice.target.container or "'*'"
     text = (

@@ -173,11 +173,12 @@ def read_pod(sink: Sink, tree: Tree, pointer: str, template_of: str | None = Non
         owner=owner,
         has_metadata=bool(subject["pod_uid"] and "containers" in spec),
         **owners.managed(metadata)._asdict(),
-        resized_by=resized[1] if resized else None,
+        vpa_name=resized[1] if resized else None,
         spellings=_spellings(resources) if resources else (),
         is_down=any(
             item.get("ready") in (False, "False") or "waiting" in branch(item, "state")
-            for item in branches(status, "containerStatuses")
+            for key in ("containerStatuses", "initContainerStatuses")
+            for item in branches(status, key)
         ),
         memory_overhead_bytes=amount(branch(spec, "overhead"), "memory") if "overhead" in spec else None,
         containers=containers,

@@ -131,8 +131,8 @@ def test_every_rendering_gives_the_owner_the_manager_and_only_the_heap_ceiling(t
     [pod] = records.pods
     assert (pod.owner, pod.workload, pod.managed_by) == ("ReplicaSet/api-7d9f8b6c5", "Deployment/api", "helm")
     assert {container.name: container.heap for container in pod.containers} == {
-        "jvm": Heap("jvm", "-Xmx", 1 << 30),
-        "node": Heap("node", "--max-old-space-size", 512 << 20),
+        "jvm": Heap("jvm", "-Xmx", 1 << 30, place="arguments"),
+        "node": Heap("node", "--max-old-space-size", 512 << 20, place="NODE_OPTIONS"),
         "go": Heap("go", "GOMEMLIMIT", 100 << 20),
     }
     assert pod.memory_overhead_bytes == (None if name == "describe" else 120 << 20)  # describe does not print it.

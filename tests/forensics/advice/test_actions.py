@@ -5,7 +5,7 @@ import re
 
 import pytest
 from support import CAPTURES, DEMO, analyze
-from support.objects import HASH, MIB, container, listing, node, pod
+from support.objects import HASH, MIB, container, evicted, killed, listing, node, pod
 
 
 def actions(*items):
@@ -23,7 +23,7 @@ def test_the_culprit_is_capped_and_its_request_is_warned_against():
 def test_a_victim_gets_the_advice_of_its_problem():
     victim = next(finding for finding in analyze(DEMO)["findings"] if finding["pod"] == "thumbnailer")
     assert victim["advice"][0].startswith("Limit container app of shop/cart to 512Mi")
-    assert victim["snippet"] == "resources: {limits: {memory: 512Mi}}"
+    assert victim["snippet"] == "resources: {requests: {memory: 128Mi}, limits: {memory: 512Mi}}"
 
 
 @pytest.mark.parametrize("name", CAPTURES)
@@ -31,7 +31,7 @@ def test_the_first_action_is_aimed_at_the_culprit(name):
     for problem in analyze(CAPTURES[name])["problems"]:
         assert 1 <= len(problem["actions"]) <= 3
         first = problem["actions"][0]
-        assert first["target"] == problem["culprit"]
+        assert first["target"] | {"container": None} == problem["culprit"] | {"container": None}
         assert first["command"] or problem["culprit"]["type"] != "unknown"
 
 
@@ -54,8 +54,12 @@ def test_a_figure_comes_from_the_largest_replica():
 @pytest.mark.parametrize(
     ("member", "words", "has_command"),
     [
-        (pod(metadata={"labels": {"app.kubernetes.io/managed-by": "Helm"}}), "the chart's values", True),
-        (pod(metadata={"annotations": {"argocd.argoproj.io/tracking-id": "x"}}), "Argo CD manages it", True),
+        (pod(metadata={"labels": {"app.kubernetes.io/managed-by": "Helm"}}), "put this in its values too", True),
+        (
+            pod(metadata={"annotations": {"argocd.argoproj.io/tracking-id": "x"}}),
+            "The Argo CD application x manages it",
+            True,
+        ),
         (
             pod("api-node-a", kind="Pod", metadata={"annotations": {"kubernetes.io/config.mirror": "a"}}),
             "manifest",
@@ -71,8 +75,77 @@ def test_a_change_goes_where_it_will_last(member, words, has_command):
     assert (words in first["text"], bool(first["command"])) == (True, has_command), first
 
 
-def test_a_command_that_deletes_a_pod_says_so():
-    assert "deletes it" in actions(pod("api", kind="Pod"))[0]["command_note"]
+@pytest.mark.parametrize(("version", "how"), [("v1.34.1", "--subresource=resize"), ("v1.29.4", None)])
+def test_a_running_pod_without_an_owner_is_resized_or_left_alone(version, how):
+    (problem,) = analyze("-", stdin=listing(node(kubeletVersion=version), pod("api", kind="Pod")))["problems"]
+    command = problem["actions"][0]["command"]
+    assert how in command if how else command is None
+
+
+def workload(kind="StatefulSet", metadata=None, limit="256Mi"):
+    template = {"spec": {"containers": [container(limit=limit)]}}
+    named = {"name": "api", "namespace": "shop", "uid": "u-1"} | (metadata or {})
+    return {"kind": kind, "metadata": named, "spec": {"template": template}}
+
+
+@pytest.mark.parametrize(
+    ("metadata", "words"),
+    [
+        (
+            {"annotations": {"meta.helm.sh/release-name": "prod"}, "labels": {"helm.sh/chart": "api-1.2"}},
+            "The Helm release prod (chart api-1.2)",
+        ),
+        (
+            {"annotations": {"argocd.argoproj.io/tracking-id": "store:apps/StatefulSet:shop/api"}},
+            "The Argo CD application store ",
+        ),
+        ({"labels": {"helm.toolkit.fluxcd.io/name": "api"}}, "Flux's HelmRelease api"),
+        ({"ownerReferences": [{"kind": "Redis", "name": "cache", "controller": True}]}, "Redis shop/cache controls"),
+    ],
+)
+def test_the_marks_on_a_workload_say_where_the_change_belongs(metadata, words):
+    assert words in actions(pod(), workload(metadata=metadata))[0]["text"]
+
+
+def test_an_injected_sidecar_gets_its_injectors_annotation():
+    status = {"containerStatuses": [killed("istio-proxy")]}
+    first = actions(pod(containers=[container("istio-proxy"), container()], status=status))[0]
+    assert (first["command"], first["snippet"].splitlines()[1]) == (None, "sidecar.istio.io/proxyMemoryLimit: 512Mi")
+
+
+def test_a_pod_that_vpa_shrank_gets_a_floor_in_its_policy():
+    marked = {
+        "annotations": {"vpaUpdates": "Pod resources updated by api-vpa: container 0: memory request, memory limit"}
+    }
+    first = actions(pod(metadata=marked), workload(limit="1Gi"))[0]
+    assert (first["field"], first["new"], first["command"]) == ("minAllowed.memory", 512 * MIB, None)
+    assert "VerticalPodAutoscaler api-vpa" in first["text"]
+
+
+def test_a_fix_that_is_in_is_said_to_have_held_only_if_a_pod_ran_with_it():
+    running = pod("api-1", containers=[container(limit="1Gi")], status={"phase": "Running"})
+    assert "whether it holds is unknown" in actions(pod(), workload(limit="1Gi"))[0]["text"]
+    assert "It has held so far: 1 pod" in actions(pod(), running, workload(limit="1Gi"))[0]["text"]
+
+
+def test_a_daemon_set_is_sized_from_its_other_pods_and_never_from_spare_room():
+    hog = pod("api-bbbbb", kind="DaemonSet", containers=[container(limit=None, request=None)], status=evicted(30_000))
+    peer = pod(
+        "api-ccccc",
+        kind="DaemonSet",
+        node="node-b",
+        containers=hog["spec"]["containers"],
+        status={"phase": "Running", "startTime": "2026-03-01T00:00:00Z"},
+    )
+    used = {"podRef": peer["metadata"], "memory": {"workingSetBytes": 1536 * MIB}}
+    statistics = {"node": {"nodeName": "node-b"}, "pods": [used]}
+
+    def first(*more):
+        text = "\n".join([listing(node(memory="32Gi"), hog, peer), *map(json.dumps, more)])
+        return analyze("-", stdin=text)["problems"][0]["actions"][0]
+
+    assert (first()["new"], " top pods " in first()["command"]) == (None, True)
+    assert first(statistics)["snippet"] == "resources: {requests: {memory: 1536Mi}, limits: {memory: 3Gi}}"
 
 
 @pytest.mark.parametrize(
@@ -95,12 +168,12 @@ def test_memory_that_is_no_heap_is_bounded_and_no_limit_is_raised(kind, words):
 def test_a_pods_own_limit_is_raised_without_giving_its_container_one():
     assert actions(pod(containers=[container(limit=None, request=None)], resources={"limits": {"memory": "256Mi"}}))[0][
         "patch"
-    ]["spec"]["template"]["spec"] == {"resources": {"limits": {"memory": "512Mi"}}}
+    ]["spec"]["template"]["spec"] == {"resources": {"requests": {"memory": "256Mi"}, "limits": {"memory": "512Mi"}}}
 
 
 @pytest.mark.parametrize(
     ("floor", "usage", "words"),
-    [("15%", 86, "alone would not do"), ("1%", 96, "does not show that a higher"), (None, 86, "helps only up to")],
+    [("15%", 86, "alone would not do"), ("1%", 96, "too close to eviction"), (None, 86, "helps only up to")],
 )
 def test_a_higher_gc_threshold_is_ruled_out_only_where_eviction_is_shown_to_follow(floor, usage, words, tmp_path):
     (tmp_path / "kubelet.log").write_text((DEMO / "kubelet.log").read_text().replace("usage=86", f"usage={usage}"))

@@ -105,15 +105,29 @@ def test_dying_within_a_minute_is_a_start_up_kill(lived_s, pattern):
 @pytest.mark.parametrize(
     ("fields", "mib", "setting"),
     [
-        ({"args": ["-Xmx512m", "-Dpassword=hunter2"]}, 512, "-XX:MaxRAMPercentage=75 instead of -Xmx"),
+        ({"args": ["-Xmx512m", "-Dpassword=hunter2"]}, 512, "-Xmx192m in the arguments of"),
+        (
+            {
+                "command": ["java", "-Xmx1g", "-jar", "a.jar", "-Xmx4g"],
+                "env": [{"name": "JAVA_OPTS", "value": "-Xmx2g"}],
+            },
+            1024,
+            "-Xmx192m",
+        ),
+        (
+            {"command": ["sh", "-c", "java $JAVA_OPTS -jar a.jar"], "env": [{"name": "JAVA_OPTS", "value": "-Xmx2g"}]},
+            2048,
+            "in JAVA_OPTS",
+        ),
+        ({"args": ["-Xms512m", "-XX:MaxRAMPercentage=50"]}, 512, "=75.0 and -Xms192m"),
         (
             {"env": [{"name": "JAVA_TOOL_OPTIONS", "value": "-XX:MaxRAMPercentage=100 -Dk=hunter2"}]},
             256,
-            "Percentage=75",
+            "Percentage=75.0",
         ),
         ({"env": [{"name": "NODE_OPTIONS", "value": "--max-old-space-size=4096"}]}, 4096, "--max-old-space-size=192"),
-        ({"env": [{"name": "GOMEMLIMIT", "value": "1GiB"}]}, 1024, "GOMEMLIMIT=192MiB"),
-        ({"env": [{"name": "DOTNET_GCHeapHardLimit", "value": "0x20000000"}]}, 512, "DOTNET_GCHeapHardLimitPercent"),
+        ({"env": [{"name": "GOMEMLIMIT", "value": "1GiB"}]}, 1024, "GOMEMLIMIT=230MiB"),
+        ({"env": [{"name": "DOTNET_GCHeapHardLimit", "value": "0x20000000"}]}, 512, "DOTNET_GCHeapHardLimit=0xc000000"),
     ],
 )
 def test_a_heap_ceiling_is_compared_with_the_limit(fields, mib, setting):

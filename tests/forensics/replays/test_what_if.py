@@ -131,7 +131,7 @@ def test_surprises_are_stated():
 
 
 def test_the_advice_replays_as_it_promises():
-    assert analyze(DEMO, "--kind", "image_gc")["findings"][0]["snippet"] == "imageGCHighThresholdPercent: 95"
+    assert analyze(DEMO, "--kind", "image_gc")["findings"][0]["snippet"] == "imageGCHighThresholdPercent: 90"
     assert verdicts_of(DEMO, "shop/cart/app:limits.memory=512Mi", subject="shop/thumbnailer") == {"avoided"}
     assert verdicts_of(DEMO, "shop/cart/app:limits.memory=768Mi", subject="shop/thumbnailer") != {"avoided"}
 
