@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from forensics.advice.trials import Trials
 from forensics.assemble import context
+from forensics.assemble.beside import Surroundings
 from forensics.assemble.findings import finding_of
 from forensics.assemble.incidents import incidents
 from forensics.assemble.problems import name_culprits, problem_of
@@ -15,10 +16,12 @@ from forensics.history.loading import history_of
 from forensics.narration.gaps import describe_gaps, mention_notes
 from forensics.narration.history import history_notes
 from forensics.narration.notes import notes_of, problem_notes
+from forensics.narration.restarts import describe_restart, with_restarts
 from forensics.narration.stories import headline
 from forensics.problems.root_causes import RootCause, root_causes
 from forensics.verdicts.gaps import find_gaps
 from forensics.verdicts.judge import judge
+from forensics.verdicts.restarts import restart_loops
 from forensics.verdicts.shortages import Shortage, shortages
 from forensics.verdicts.verdict import Verdict
 from parsers.records.sources import Records
@@ -59,14 +62,20 @@ def analyse(records: Records, hints: Hints, *, with_problems: bool = True) -> An
     short = shortages(evidence, verdicts)
     causes = root_causes(evidence, verdicts, short) if with_problems else []
     by_id = {finding.id: finding for finding in findings}
-    problems = [problem_of(Trials(evidence, short), problem, by_id) for problem in causes]
+    trials = Trials.of(evidence, short)
+    problems = [problem_of(trials, problem, by_id) for problem in causes]
     around, coverage, gaps = context.context(evidence), context.coverage(evidence), find_gaps(evidence, verdicts)
+    surroundings, loops = Surroundings(evidence, around), restart_loops(evidence, verdicts)
+    for cause, problem in zip(causes, problems, strict=True):
+        problem.beside += surroundings.of(cause, problem)
+    restarts = list(map(describe_restart, loops))
     grouped = incidents(findings, around, coverage)
     name_culprits(grouped, problems)
     nodes = context.nodes(evidence)
     problems = with_trends(problems, findings, coverage, nodes)
     report = Report(
-        headline=headline(findings, grouped, gaps, problems),
+        headline=with_restarts(headline(findings, grouped, gaps, problems), [] if findings else restarts),
+        restarts=restarts,
         problems=problems,
         findings=findings,
         incidents=grouped,

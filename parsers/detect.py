@@ -81,7 +81,21 @@ class TextReader:
             if found := test(head):
                 read(self, stream, found)
                 return
-        self.lines.read(stream)
+        self._read_pasted(stream)
+
+    def _read_pasted(self, stream: Stream) -> None:
+        from parsers.layout.paste import LARGEST_BYTES, undo_form
+
+        data = stream.peek(LARGEST_BYTES + 1)
+        if len(data) > LARGEST_BYTES or stream.failure or not (paste := undo_form(data)):
+            self.lines.read(stream)
+            return
+        try:
+            if not (_is_yaml(paste.data) and self.documents.read_yaml(paste.data.decode(errors="replace"))):
+                self.lines.read(streams.from_blocks(iter([paste.data])))
+        finally:
+            paste.cite_as_written(self.records)
+            self.lines.count = len(paste.written) - (not paste.written[-1])
 
     def finish(self) -> None:
         records, formats = self.records, tuple(self.objects.formats)
@@ -107,7 +121,23 @@ class TextReader:
         from parsers.metrics.reader import read_metrics
         from parsers.records import dataframes  # noqa: F401 - it undoes what importing Polars does to Ctrl-C.
 
-        read_metrics(form, self.source, stream, self.records, self.objects.formats, self.lines.read)
+        read_metrics(form, self.source, stream, self.records, self.objects.formats, self._read_rest)
+
+    def _read_rest(self, stream: Stream) -> None:
+        """Read what stood beside metrics. Empty lines hold the place of those."""
+        line = 1
+        while blank := len(head := stream.peek(_HEAD_BYTES)) - len(head.lstrip(b"\n")):
+            line += len(stream.read(blank))
+        if _is_json_documents(head):
+            line = self.documents.read_json_documents(stream, line)
+        elif (
+            line > 1
+            and _YAML.match(head)
+            and self.documents.read_yaml(stream.peek(limits.DOCUMENT_BYTES).decode(errors="replace"))
+        ):
+            return
+        if stream.peek(1):
+            self.lines.read(stream, first_line=line)
 
     def read_templates(self, _: Stream, documents: object) -> None:
         self.objects.read(documents)
@@ -118,7 +148,10 @@ class TextReader:
 
     def read_json(self, stream: Stream, _: object, line: int = 1) -> None:
         line = self.documents.read_json_documents(stream, line)
-        if stream.peek(1):
+        if forms.starts_an_answer(stream.peek(_HEAD_BYTES)):
+            stream.push_back(b"\n" * (line - 1))
+            self.read_metrics(stream, forms.Form.ANSWER)
+        elif stream.peek(1):
             self.lines.read(stream, first_line=line)
 
     def read_yaml(self, stream: Stream, _: object) -> None:
@@ -127,7 +160,7 @@ class TextReader:
             raise limits.past(f"{limits.DOCUMENT_BYTES >> 20} MiB in one YAML document")
         if not self.documents.read_yaml(data.decode(errors="replace")):
             stream.push_back(data)
-            self.lines.read(stream)
+            self._read_pasted(stream)
 
     def read_csv(self, stream: Stream, layout: store_csv.CsvLayout) -> None:
         rows = store_csv.Rows(stream, layout)

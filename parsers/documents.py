@@ -15,6 +15,7 @@ from parsers.files import limits, passed_over, streams
 from parsers.files.json_parts import Document, Part
 from parsers.files.streams import Stream
 from parsers.kubectl.tree import branch, branches, list_decoder, text
+from parsers.metrics.forms import starts_an_answer
 from parsers.objects import ObjectReader
 from parsers.patterns import regex
 from parsers.records.sources import FileError, SavedReport
@@ -23,7 +24,8 @@ from parsers.values.quantities import without_huge_numbers
 
 _TOO_DEEP = f"{limits.DOCUMENT_NESTING} levels of nesting"
 _DEEP_JSON = regex(rb"(?:[\[{](?:\s*\"\w*\":)?\s*){%d}" % limits.DOCUMENT_NESTING)
-_SAVED_REPORT = regex(rb'\s*\{\s*"schema_version"')
+SAVED_REPORT = regex(rb'\s*\{\s*"schema_version"\s*:\s*\d+\s*(?:,\s*"headline"|\})')
+_DEEPEST_HOLDER = 4  # Levels of another program's JSON around an object.
 
 
 class DocumentReader:
@@ -81,7 +83,9 @@ class DocumentReader:
             elif head.startswith(passed_over.DUMPED_LOG_START):
                 for end in (passed_over.DUMPED_LOG_END, b"\n"):
                     self._line += sum(block.count(b"\n") for block in streams.through(stream, {end: 0}))
-            elif _SAVED_REPORT.match(head):
+            elif starts_an_answer(head):
+                return
+            elif SAVED_REPORT.match(head):
                 document = Document(stream, _decoded)
                 self._save_report(document.text())
                 self._line += document.lines
@@ -102,7 +106,7 @@ class DocumentReader:
 
     def _read_part(self, part: Part, pointer: str, pages: Pages) -> Iterable[Record] | None:
         """Read a part's objects, or return its rows. Return None where it is of no known kind."""
-        if _SAVED_REPORT.match(part.data):
+        if SAVED_REPORT.match(part.data):
             self._save_report(part.data.decode(errors="replace"))
             return ()
         if not part.first and _DEEP_JSON.search(part.data, 0, 65536):
@@ -133,15 +137,30 @@ class DocumentReader:
         if isinstance(value, list) and (rows := log_stores.single_rows(value)):
             return pages.loose(rows, pointer)
         if tables := log_stores.tables_in(value, part):
+            self._read_held(value, pointer, lists=False)
             return pages.rows(value, tables, pointer, part)
         if rows := log_stores.single_rows(value):
             return pages.loose(rows, pointer)
         if (is_read := self._read_objects(value, pointer, part)) is not None:
             return is_read
         lines = log_stores.loose_lines(value)
+        if self._read_held(value, pointer, lists=True) and not lines:
+            return ()
         if lines:
             self.note("is JSON in an unknown layout, so its log lines were read without the fields around them")
         return pages.loose(lines, pointer) if lines else None
+
+    def _read_held(self, value: Any, pointer: str, *, lists: bool, depth: int = 0) -> bool:
+        """Read the pods, nodes and events that another program's JSON holds under its own keys, or in a string."""
+        parts = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+        is_read = False
+        for key, held in parts if depth < _DEEPEST_HOLDER else ():
+            part = decode_json(held.encode(errors="replace")) if isinstance(held, str) and held[:1] == "{" else held
+            if isinstance(part, dict) and part.keys() & {"metadata", "involvedObject", "items"}:
+                is_read |= self.objects.read(part, f"{pointer}/{key}")
+            elif lists or isinstance(part, dict):
+                is_read |= self._read_held(part, f"{pointer}/{key}", lists=lists, depth=depth + 1)
+        return is_read
 
     def _read_objects(self, value: Any, pointer: str, part: Slice) -> tuple[()] | None:
         if not part.first:

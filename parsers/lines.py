@@ -10,14 +10,17 @@ from parsers.files.limits import UnreadableError
 from parsers.files.streams import Stream
 from parsers.logs import scan, structured
 from parsers.logs.reader import LogReader, kubelets_lines
+from parsers.patterns import regex
 from parsers.quoted.leftovers import Leftovers
-from parsers.records.common import Origin
+from parsers.records.common import Kind, Origin
 from parsers.records.node_logs import StartupSetting
 from parsers.records.sources import FileError
 from parsers.wordings import kubelet_config
 from parsers.wordings.wrapping import as_written
 
 _PASTE_BYTES = 8 << 20  # Read at a time, so that memory does not grow with a long paste.
+_STATUS = regex(r"(?i)\b(?:reason|status|state)\W{1,20}(?:OOMKilled|Evicted)\b")
+_SILENT = (Kind.CONTAINER_RUNNING, Kind.POD_SCHEDULED, Kind.LINK, Kind.PRESSURE_OFF, Kind.NODE_READY)
 _STARTS_AN_OBJECT = ("Name:", "- apiVersion:", "{")
 
 
@@ -77,9 +80,12 @@ class _Run:
             from parsers.pastes import read_paste
 
             self._pasted, self._pasted_bytes = self._pasted[count:], 0
-            owned = read_paste(self.documents, lines)
+            messages = self.documents.objects.records.messages
+            known, owned = len(messages), read_paste(self.documents, lines)
             self._in_pastes |= owned & self._worded
-            self.leftovers.drop(owned)
+            # A reader that takes a status and makes nothing of it must not hide it from the last one.
+            is_heard = any(message.kind not in _SILENT for message in messages[known:])
+            self.leftovers.drop(owned if is_heard else owned - {at for at, line in lines if _STATUS.search(line)})
 
     def finish(self) -> None:
         self._read_paste(len(self._pasted))

@@ -202,6 +202,8 @@ def _read_block(documents: DocumentReader, block: list[Line], asked: Asked) -> I
             _name_as_asked(description.tree, asked, len(described) == 1)
             subject = _read_description(objects, description)
             rest = description.rest if subject else _with_headings(description)
+        elif asked.kind == "Node" and asked.name and len(described) == 1:
+            subject = {"node": asked.name}
         rest = read_event_rows(objects, rest, subject, asked.namespace)
         rest = read_node_tools(objects, rows.read(rest))
         rest = _read_flags(objects, _read_fragments(objects, rest, asked))

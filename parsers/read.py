@@ -6,6 +6,7 @@ from contextlib import nullcontext
 from typing import IO
 
 from parsers.detect import TextReader
+from parsers.documents import SAVED_REPORT
 from parsers.files import bundles, limits, passed_over, streams
 from parsers.files.limits import UnreadableError
 from parsers.files.listing import STDIN, Input, opened
@@ -77,7 +78,7 @@ def _read_content(name: str, stream: Stream, records: Records, depth: int, file:
         records.extend(stored)
     elif head[257:262] == b"ustar" or head.startswith((b"PK\x03\x04", b"LPKSHHRH")):
         _read_packed(name, stream, records, depth, file)
-    elif _OWN_OUTPUT.search(stream.peek(2048)) or (b'"schema_version"' in head and "!" in name):
+    elif _OWN_OUTPUT.search(stream.peek(2048)) or ("!" in name and SAVED_REPORT.match(head)):
         if "!" not in name:
             raise UnreadableError("is kube-inquest's own output, not evidence")
     elif bundles.holds_context(name):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from reports.document import Audit, Document, Report, WhatIf
 from reports.spelling import KIND_NAMES, count, listed, printable
 from reports.views.folding import fold_outcomes
-from reports.views.topics import Topic, is_in_headline, topics
+from reports.views.topics import Topic, closing, is_in_headline, topics
 
 _MOST = 5
 # What would call a whole channel, or be a link with another's text, in Slack, Mattermost, Teams or Discord.
@@ -41,7 +41,7 @@ def _report(report: Report, most: int | None) -> Iterator[str]:
     if most and len(shown_topics) > most:
         yield f"And {count(len(shown_topics) - most, 'more problem')}."
     if not shown_topics:
-        yield from (f"{gap.label}: {gap.text}" for gap in report.gaps)
+        yield from (f"{gap.label}: {gap.text}" for gap in closing(report))
 
 
 def _audit(audit: Audit, most: int | None) -> Iterator[str]:

@@ -17,6 +17,7 @@ SCHEMA_VERSION = 1
 
 Severity = Literal["error", "warning", "info"]
 ContextKind = Literal["reboot", "kubelet_start", "not_ready", "pull_failed"]
+RestartReason = Literal["heap_exhausted", "probe_failure", "start_error", "signal", "exit"]
 Fate = Literal["still_happens", "avoided", "changed", "unknown"]
 
 
@@ -182,6 +183,22 @@ class SourceInfo(Struct):
     format: str
 
 
+class Restart(Struct, kw_only=True):
+    """A container that keeps restarting for some other reason than a finding."""
+
+    namespace: str | None
+    workload: str | None
+    pod: str | None
+    container: str | None
+    count: int
+    exit_code: int | None
+    reason: RestartReason | None
+    summary: str
+    next: str
+    node: str | None = None
+    evidence: list[Citation] = []
+
+
 class Report(Struct, kw_only=True):
     """The output of `analyze`."""
 
@@ -189,6 +206,8 @@ class Report(Struct, kw_only=True):
     headline: str
     problems: list[Problem] = []  # A report that 0.1.0 saved has none.
     findings: list[AnyFinding]
+    restarts: list[Restart] = []
+    state: list[str] = []  # Of a live answer's targets, when it was asked.
     incidents: list[Incident]
     context: list[ContextEvent] = []
     gaps: list[Detail] = []

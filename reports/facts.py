@@ -38,6 +38,7 @@ class OomFacts(Facts, kw_only=True):
     counter: str | None = None
     dominant_memory: MemoryKind | None = None
     memory_breakdown: dict[MemoryKind, int] | None = None
+    dirty_bytes: int | None = None  # Page cache of the cgroup that was not yet written to disk.
     qos_class: str | None = None
     container_limit_bytes: int | None = None
     request_bytes: int | None = None

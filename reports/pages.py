@@ -18,7 +18,7 @@ from reports.views import charts, families, folding, plots, quotes, trends
 from reports.views.listing import listing, own_names
 from reports.views.outline import MOST_ROWS, happenings, impact, outline
 from reports.views.timeline import timeline
-from reports.views.topics import is_in_headline
+from reports.views.topics import closing, is_in_headline
 
 _TEMPLATES = Path(__file__).parent / "templates"
 _MARKUP = re.compile(
@@ -113,6 +113,7 @@ def _environment(suffix: str) -> jinja2.Environment:
         folding=folding,
         plots=plots,
         own_names=own_names,
+        closing=closing,
         most_rows=MOST_ROWS,
     )
     return environment

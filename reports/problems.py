@@ -99,7 +99,8 @@ class Problem(Struct, kw_only=True):
     title: str  # One line that names the culprit and the harm.
     summary: str
     count: int
-    count_is_rough: bool = False  # It rests on restart counts.
+    count_at_least: int | None = None  # How many are shown to have happened, with an event's repeats.
+    count_is_rough: bool = False  # It rests on restart or repeat counts.
     first: str | None
     last: str | None
     nodes: list[str]
@@ -109,6 +110,8 @@ class Problem(Struct, kw_only=True):
     change: Change | None = None
     trend: Trend | None = None
     actions: list[Action]
+    signature: str | None = None  # A known pattern that it likely fits, and the name of its page under `explain`.
+    beside: list[str] = []  # What else the evidence shows there and then.
     cautions: list[str] = []  # What looks like a fix and is none.
     evidence: list[Citation]
     missing: list[Missing]

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
+from typing import NamedTuple
 
 from reports.causes import CAUSES, KINDS, Cause, FindingKind
 from reports.document import Finding, Stage, StoryLine
@@ -51,6 +52,24 @@ def duration(seconds: float) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}" + ("" if number == 1 else "es" if noun.endswith("s") else "s")
+
+
+class Count(NamedTuple):
+    """How many there were, as far as the evidence bounds it."""
+
+    at_least: int
+    at_most: int | None
+
+    def of(self, noun: str = "") -> str:
+        """Spell it.
+
+        >>> Count(7, None).of("OOM kill"), Count(1, 1).of("pod"), Count(2, 3).of()
+        ('at least 7 OOM kills', '1 pod', '2 to 3')
+        """
+        most = count(self.at_most or self.at_least, noun) if noun else f"{self.at_most or self.at_least:,}"
+        if self.at_most is None:
+            return f"at least {most}"
+        return most if self.at_most == self.at_least else f"{self.at_least:,} to {most}"
 
 
 def listed(items: Sequence[str], most: int = 3) -> str:

@@ -11,7 +11,7 @@ from reports.spelling import KIND_NAMES, count, listed, printable, stage_level, 
 from reports.views.folding import Fold, details, fold, fold_outcomes
 from reports.views.sparkline import sparkline
 from reports.views.terminal import Page, label
-from reports.views.topics import Topic, id_digits, is_in_headline, short_id, topics
+from reports.views.topics import Topic, closing, id_digits, is_in_headline, short_id, topics
 from reports.views.trends import trend_sentence
 
 _MOST_PROBLEMS = 5
@@ -81,6 +81,8 @@ def _problem(page: Page, topic: Topic, *, is_whole: bool, is_alone: bool, has_pr
         _step(page, "Seen", topic.scope[0].upper() + topic.scope[1:])
     for step in topic.steps if len(topic.steps) > 1 else ():
         page.wrap(step.text, f"   {printable(step_time(step))}  ")
+    for at, said in enumerate(problem.beside[:most]):
+        _step(page, "" if at else "Nearby", said)
     if topic.is_ongoing and not problem.trend:
         _step(page, "Now", "The evidence ends with no sign of recovery.")
     if trend := trend_sentence(problem):
@@ -163,7 +165,8 @@ def _report(page: Page, report: Report, depth: Depth, *, has_ids: bool) -> None:
             hidden += _findings(page, topic, digits, depth)
     left = _what_is_left(report, shown_topics, len(shown), hidden, depth)
     # The first gap only says what was read, which matters once something is absent or nothing was found.
-    gaps = report.gaps if len(report.gaps) > 1 or is_opened or not shown_topics else []
+    gaps = closing(report, None) if depth is Depth.ALL else closing(report)
+    gaps = gaps if len(gaps) > 1 or is_opened or not shown_topics else []
     if gaps or left:
         page.gap()
     width = max((len(gap.label) for gap in gaps), default=0) + 2
@@ -253,6 +256,8 @@ def _what_if(page: Page, replay: WhatIf, *, is_all: bool) -> None:
 def render(document: Document, *, is_all: bool = False, has_ids: bool = False) -> str:
     """Return the text with colour codes, which `click.unstyle` takes out."""
     page, depth = Page(), _depth(document, is_all=is_all, has_ids=has_ids)
+    for state in document.state if isinstance(document, Report) else ():
+        page.wrap(state)
     page.wrap(document.headline, is_bold=True)
     if isinstance(document, Report):
         _report(page, document, depth, has_ids=has_ids)

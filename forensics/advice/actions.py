@@ -47,6 +47,7 @@ class Step(Enum):
     ADJUST_CONTROLLER = auto()
     FIND_SHUTDOWN = auto()
     FIND_CULPRIT = auto()
+    FOLLOW_SIGNATURE = auto()
     RAISE_REQUEST = auto()
     MATCH_CGROUP_DRIVER = auto()
 
@@ -62,7 +63,8 @@ class Advice(Struct, frozen=True):
     workload: Workload | None = None  # As it is now, where the step is about one and has no `fix`.
     held_back: Violation | None = None  # What a better figure would have met.
     basis: int | None = None  # The normal use that a figure rests on, or the amount before a change was made.
-    subject: str | None = None  # The image or the kind of memory that a step is about.
+    subject: str | None = None  # The image, the kind of memory or the signature that a step is about.
+    is_conditional: bool = False  # It is for the usual cause, which the evidence neither shows nor rules out.
 
 
 class RequestAlone(Struct, frozen=True):

@@ -1,7 +1,9 @@
-"""At most three actions for a root cause, best first. The first is aimed at the culprit, or else at finding one."""
+"""At most three actions for a root cause, best first. The first is aimed at the culprit, or else at the usual one."""
 
 from collections.abc import Iterator
 from itertools import chain, islice
+
+from msgspec.structs import replace
 
 from forensics.advice import from_history, images, own_limits, shortages, storage_limits
 from forensics.advice.actions import (
@@ -10,6 +12,7 @@ from forensics.advice.actions import (
 )
 from forensics.advice.trials import Trials
 from forensics.problems.root_causes import RootCause
+from forensics.problems.signatures import Signature
 from reports.causes import Cause, Resource
 from reports.facts import OomFacts
 from reports.problems import Party
@@ -23,6 +26,8 @@ def _for_workload(trials: Trials, problem: RootCause) -> Iterator[Advice]:
         yield from from_history.roll_back(trials, problem)
         yield from shortages.limit_culprit(trials, problem)
         yield from from_history.find_leak(problem)
+        if problem.basis == "likely":
+            yield from shortages.raise_requests(trials, problem)
     elif problem.blame.resource is Resource.MEMORY:
         yield from own_limits.at_memory_limit(trials, problem)
     elif problem.blame.resource is Resource.DISK:
@@ -58,12 +63,24 @@ def _for_culprit(trials: Trials, problem: RootCause) -> Iterator[Advice]:
         case "controller":
             yield Advice(Step.ADJUST_CONTROLLER, problem.culprit)
         case "unknown":
-            yield Advice(Step.FIND_CULPRIT, problem.culprit)
+            if problem.usual:
+                first = next(own_limits.at_memory_limit(trials, problem.usual))
+                yield replace(first, effect="unknown", is_conditional=True)
+            else:
+                yield Advice(Step.FIND_CULPRIT, problem.culprit)
             yield from shortages.raise_requests(trials, problem)
             yield from own_limits.check_work(problem)
     if any(isinstance(harm.facts, OomFacts) and harm.facts.outside_kubepods for harm in problem.harms):
         yield Advice(Step.MATCH_CGROUP_DRIVER, Party("setting", "cgroupDriver"))
 
 
-def advise(trials: Trials, problem: RootCause) -> list[Advice]:
-    return list(islice(chain(_for_culprit(trials, problem), images.images_still_needed(problem)), _MOST_ACTIONS))
+def advise(trials: Trials, problem: RootCause, signature: Signature | None) -> list[Advice]:
+    steps = list(islice(chain(_for_culprit(trials, problem), images.images_still_needed(problem)), _MOST_ACTIONS))
+    if signature and signature.place is not None:
+        target = (problem.usual or problem).culprit
+        # What history shows, and a change that is in already, outrank a pattern.
+        is_outranked = steps[0].step in (Step.ROLL_BACK, Step.RESTORE_LIMIT, Step.ALREADY_CHANGED)
+        is_outranked |= bool(problem.blame.shortage) and problem.culprit.type != "unknown" and not signature.is_culprits
+        steps = [advice for advice in steps if advice.step is not Step.BOUND_OTHER_MEMORY or signature.place]
+        steps.insert(signature.place or is_outranked, Advice(Step.FOLLOW_SIGNATURE, target, subject=signature.name))
+    return steps[:_MOST_ACTIONS]

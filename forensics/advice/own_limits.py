@@ -12,14 +12,15 @@ from forensics.evidence.workloads import Workload
 from forensics.mechanisms.admission import Ask
 from forensics.problems.blame import workload_party
 from forensics.problems.root_causes import RootCause
-from forensics.problems.statuses import heap_limit
+from forensics.problems.statuses import CROWDED_HEAP, TINY_LIMIT_BYTES, died_in_runc, heap_limit
 from forensics.replays.past import HEADROOM, NEAR_LIMIT
+from forensics.verdicts.oom_kills import OomVerdict
 from reports.facts import OomFacts
 from reports.problems import Effect
 
 _HEAP_SHARE = 0.75  # The rest is for stacks, code and buffers.
 _GO_SHARE = 0.9  # GOMEMLIMIT covers those too.
-_CROWDED_HEAP = 0.8
+_SMALLEST_LIMIT = 64 * MIB  # That is worth a figure.
 _UNPROVEN = (Step.RAISE_LIMIT, Step.FIT_HEAP, Step.BUY_TIME)  # Nothing shows that a node ever gave this much.
 
 
@@ -36,7 +37,7 @@ def _killed_at(trials: Trials, problem: RootCause) -> int | None:
 
 
 def _container(problem: RootCause) -> str | None:
-    container = problem.spec.container(problem.culprit.container)
+    container = problem.container
     return container.name if container else problem.culprit.container
 
 
@@ -80,10 +81,15 @@ def set_limit(trials: Trials, problem: RootCause, step: Step, wanted: float) -> 
     )
     if step in _UNPROVEN and (room := trials.room(problem.harms)) is not None and room < new:
         new = round_down(room)
+    held = max(
+        (harm.facts.victim_anon_rss_bytes or 0 for harm in problem.harms if isinstance(harm.facts, OomFacts)), default=0
+    )
+    if not old and held >= _SMALLEST_LIMIT:
+        return Advice(Step.RAISE_LIMIT, culprit, MEMORY_LIMIT, None, round_up(held * STARTING_POINT), basis=held)
     if not old or new <= max(old, killed or 0):
         return Advice(Step.RAISE_LIMIT, culprit, MEMORY_LIMIT, old)
     fix = held_back = None
-    if workload and (name or workload.template.memory_limit_bytes):
+    if workload and not problem.blame.lone_spec and (name or workload.template.memory_limit_bytes):
         request = workload.ask(name, "memory").request or 0
         # A request that equalled the limit rises with it, so that the pod stays Guaranteed.
         if workload.newest.shown.qos_class == "Guaranteed":
@@ -115,7 +121,7 @@ def _since_changed(trials: Trials, problem: RootCause) -> Advice | None:
     if (now and now > killed) or was_removed:
         return Advice(Step.ALREADY_CHANGED, culprit, old=now, workload=workload, subject=MEMORY_LIMIT, basis=killed)
     heap, heap_now = problem.facts.heap_limit_bytes, heap_limit(workload.container(name), workload.newest)
-    if heap and heap_now and heap_now < killed * _CROWDED_HEAP <= heap and now == killed:
+    if heap and heap_now and heap_now < killed * CROWDED_HEAP <= heap and now == killed:
         return Advice(Step.ALREADY_CHANGED, culprit, old=heap_now, workload=workload, subject="heap", basis=heap)
     return None
 
@@ -123,7 +129,7 @@ def _since_changed(trials: Trials, problem: RootCause) -> Advice | None:
 def at_memory_limit(trials: Trials, problem: RootCause) -> Iterator[Advice]:
     kills = [harm.facts for harm in problem.harms if isinstance(harm.facts, OomFacts)]
     limit, heap = _killed_at(trials, problem) or 0, problem.facts.heap_limit_bytes or 0
-    container = problem.spec.container(problem.culprit.container)
+    container = problem.container
     ceiling = container.heap if container else None
     is_go = ceiling is not None and ceiling.runtime == "go"
     if changed := _since_changed(trials, problem):
@@ -140,7 +146,7 @@ def at_memory_limit(trials: Trials, problem: RootCause) -> Iterator[Advice]:
     yield from rolled_back
     if len(kinds) == 1 and (kind := kinds.pop()) != "anon":
         yield Advice(Step.BOUND_OTHER_MEMORY, problem.culprit, subject=kind)
-    elif limit and heap >= limit * (1 if is_go else _CROWDED_HEAP):
+    elif limit and heap >= limit * (1 if is_go else CROWDED_HEAP):
         share = _GO_SHARE if is_go else _HEAP_SHARE
         lower = int(limit * share) // MIB * MIB
         yield Advice(Step.LOWER_HEAP, problem.culprit, None, heap, lower, workload=trials.workload(problem))
@@ -157,7 +163,11 @@ def at_memory_limit(trials: Trials, problem: RootCause) -> Iterator[Advice]:
     elif earlier:
         yield set_limit(trials, problem, Step.RESTORE_LIMIT, earlier)
     else:
-        yield set_limit(trials, problem, Step.RAISE_LIMIT, limit * STARTING_POINT)
+        is_tiny = 0 < limit <= TINY_LIMIT_BYTES and any(
+            isinstance(harm, OomVerdict) and died_in_runc(harm) for harm in problem.harms
+        )
+        meant = limit * MIB if _SMALLEST_LIMIT <= limit * MIB <= 1 << 36 else _SMALLEST_LIMIT  # `512` for `512Mi`.
+        yield set_limit(trials, problem, Step.RAISE_LIMIT, meant if is_tiny else limit * STARTING_POINT)
     yield from check_work(problem)
 
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from forensics.advice import fixes
 from forensics.advice.actions import Advice, RequestAlone, Step
 from forensics.advice.figures import MIB, round_down, round_up
-from forensics.advice.fixes import MEMORY_REQUEST, Fix
+from forensics.advice.fixes import MEMORY_LIMIT, MEMORY_REQUEST, Fix
 from forensics.advice.need import normal_use
 from forensics.advice.trials import Trials
 from forensics.evidence.workloads import ask_of
@@ -29,6 +29,7 @@ _WITHOUT_ROOM = 0.5  # Of what the culprit held, where the room is unknown.
 _REQUEST_HEADROOM = 1.25
 _OVER_NORMAL = 2  # Times what a workload normally uses.
 _SMALLEST_CAP = 256 * MIB
+_FOLLOW_ON = (Cause.TAINT, Cause.GC_THRESHOLD)  # They come with a shortage, and go with it.
 _FEWEST_PIDS = 64
 
 
@@ -46,7 +47,8 @@ def _contains(trials: Trials, problem: RootCause, changes: Changes) -> Effect:
 
     A limit contains a problem if every replay spares the neighbours, and stops the culprit at that limit.
     """
-    own, harms = set(problem.pods), [blame for blame in problem.blames if problem.blames[blame].shortage]
+    harms = [harm for harm, blame in problem.blames.items() if blame.shortage and harm.cause not in _FOLLOW_ON]
+    own = set(problem.pods)
     # A kill inside an episode, or one that only samples tie to a shortage, is replayed against the one that was blamed.
     blamed = trials._replace(shortages={harm: it for harm in harms if (it := problem.blames[harm].shortage)})
     fates = zip(harms, (replay.fate for replay in blamed.replays(harms, changes)), strict=True)
@@ -90,7 +92,9 @@ def _cap(trials: Trials, problem: RootCause, holdings: list[Holding]) -> Advice:
 
 def limit_culprit(trials: Trials, problem: RootCause) -> Iterator[Advice]:
     holdings = list(dict.fromkeys(blame.holding for blame in problem.blames.values() if blame.holding))
-    if problem.blame.resource is Resource.INODES:
+    if not problem.pods:
+        yield Advice(Step.CAP_CULPRIT, problem.culprit, MEMORY_LIMIT)
+    elif problem.blame.resource is Resource.INODES:
         yield Advice(Step.WRITE_FEWER_FILES, problem.culprit)
     elif problem.blame.resource is Resource.PIDS:
         new = max(_FEWEST_PIDS, 1 << (int(_bound(holdings)).bit_length() - 1))
@@ -123,8 +127,8 @@ def limit_host(trials: Trials, problem: RootCause) -> Iterator[Advice]:
 def raise_requests(trials: Trials, problem: RootCause) -> Iterator[Advice]:
     """Let the scheduler know what an evicted workload really uses, by the largest of its replicas."""
     uses: dict[Party, list[tuple[EvictionVerdict, Use]]] = defaultdict(list)
-    for harm in problem.harms:
-        if isinstance(harm, EvictionVerdict) and harm.cause is Cause.MEMORY_PRESSURE and harm.pod.name:
+    for harm in trials.evictions_of({workload_party(harm.pod) for harm in problem.harms}):
+        if harm.cause is Cause.MEMORY_PRESSURE and harm.pod.name:
             # A pod's own request outranks those of its containers.
             for use in harm.uses if all(use.container for use in harm.uses) else ():
                 if use.container and use.usage_bytes > use.request_bytes:

@@ -1,5 +1,6 @@
 """Try a change before it is offered: whether it would be taken, and what it would have done."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -8,18 +9,34 @@ from forensics.evidence.index import Evidence
 from forensics.evidence.nodes import NodeId
 from forensics.evidence.pods import PodRecord
 from forensics.evidence.workloads import Workload
+from forensics.problems.blame import workload_party
 from forensics.problems.root_causes import RootCause
 from forensics.replays.case import Replay
 from forensics.replays.changes import Changes
 from forensics.replays.replay import replays
+from forensics.verdicts.evictions import EvictionVerdict
 from forensics.verdicts.shortages import Shortage
 from forensics.verdicts.verdict import Verdict
 from reports.causes import Resource
+from reports.problems import Party
 
 
 class Trials(NamedTuple):
     evidence: Evidence
     shortages: dict[Verdict, Shortage]
+    evicted: dict[Party, list[EvictionVerdict]]  # By workload.
+
+    @classmethod
+    def of(cls, evidence: Evidence, shortages: dict[Verdict, Shortage]) -> Trials:
+        evicted = defaultdict(list)
+        for verdict in shortages:
+            if isinstance(verdict, EvictionVerdict):
+                evicted[workload_party(verdict.pod)].append(verdict)
+        return cls(evidence, shortages, evicted)
+
+    def evictions_of(self, workloads: set[Party]) -> list[EvictionVerdict]:
+        """Return their evictions on every node, since one template serves them all."""
+        return [verdict for party in sorted(workloads, key=repr) for verdict in self.evicted.get(party, ())]
 
     def replays(self, verdicts: Iterable[Verdict], changes: Changes) -> list[Replay]:
         return replays(self.evidence, self.shortages, verdicts, changes)

@@ -12,7 +12,9 @@ from forensics.narration.finding_out import what_would_settle
 from forensics.narration.history import sample_citation
 from forensics.narration.memory_history import heap_text
 from forensics.narration.problems import describe_problem
+from forensics.narration.signatures import describe_signature
 from forensics.problems.root_causes import RootCause
+from forensics.problems.signatures import signature_of
 from forensics.verdicts.verdict import citations
 from parsers.records.objects import Heap
 from reports.document import Finding, Incident
@@ -50,10 +52,12 @@ def _from_history(problem: RootCause) -> list[Citation]:
 
 def problem_of(trials: Trials, problem: RootCause, findings: Mapping[str, Finding]) -> Problem:
     blame, verdicts = problem.blame, problem.verdicts
-    last = (problem.harms or verdicts)[-1]
+    last, signature = problem.telling, signature_of(trials.evidence, problem)
     title, summary = describe_problem(problem, findings[last.id].summary)
     needed = what_would_settle(trials.evidence, problem, findings[last.id].missing)
-    actions = [describe_action(trials.evidence, advice, problem, needed) for advice in advise(trials, problem)]
+    actions = [
+        describe_action(trials.evidence, advice, problem, needed) for advice in advise(trials, problem, signature)
+    ]
     advice = [
         f"{action.text} `{action.command}`" if action.command and not action.patch else action.text
         for action in actions
@@ -70,8 +74,10 @@ def problem_of(trials: Trials, problem: RootCause, findings: Mapping[str, Findin
         culprit=problem.culprit,
         victims=problem.victims,
         title=title,
-        summary=summary,
+        summary=f"{summary} {describe_signature(signature.name)}" if signature else summary,
+        signature=signature and signature.name,
         count=problem.count,
+        count_at_least=problem.count_at_least,
         count_is_rough=problem.count_is_rough,
         first=utc(problem.start),
         last=utc(problem.end),

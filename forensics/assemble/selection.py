@@ -8,9 +8,10 @@ from msgspec.structs import replace
 
 from forensics.assemble.incidents import incidents
 from forensics.assemble.problems import name_culprits
+from forensics.narration.restarts import with_restarts
 from forensics.narration.stories import headline
 from parsers.values.workloads import owner_by_name
-from reports.document import Finding, Report
+from reports.document import Finding, Report, Restart
 from reports.facts import DeletionFacts, OomFacts
 from reports.problems import Problem
 from reports.spelling import count, listed
@@ -81,6 +82,10 @@ class Selection(Struct, frozen=True):
             and not (self.until and finding.time_earliest and finding.time_earliest > self.until)
         )
 
+    def keeps(self, loop: Restart) -> bool:
+        is_named = self.names(loop.namespace, loop.workload, loop.pod, None, loop.node)
+        return is_named and _matches(self.nodes, [loop.node]) and not (self.ids or self.kinds or self.images)
+
     def names_culprit_or_bystander(self, problem: Problem, findings: Sequence[Finding]) -> bool:
         culprit = problem.culprit
         named: list[tuple[str | None, str | None, str | None, str | None]] = []
@@ -129,6 +134,10 @@ def narrowed(report: Report, ids: Set[str]) -> Report:
 def select(report: Report, selection: Selection) -> Report:
     if selection == Selection():
         return report
+    if report.restarts:
+        kept = [loop for loop in report.restarts if selection.keeps(loop)]
+        said = report.headline.removesuffix(with_restarts("", report.restarts))
+        report = replace(report, restarts=kept, headline=said if report.findings else with_restarts(said, kept))
     opened, by_id = _opened(report, selection.ids), {finding.id: finding for finding in report.findings}
     admitted = [
         finding for finding in report.findings if selection.admits(finding) and (not opened or finding.id in opened)

@@ -8,7 +8,7 @@ from typing import IO, Any, Literal
 
 import msgspec
 
-from parsers.kubectl.pods import container_heap
+from parsers.kubectl.pods import container_heap, probe_program
 from parsers.kubectl.revisions import invocation_of
 from parsers.kubectl.tree import SHAPE, Tree, branch, branches, text
 from parsers.logs import scan
@@ -79,7 +79,8 @@ def _kept(value: Any, shape: Any) -> Any:
 def _invocation(container: Tree) -> Tree:
     """Return the names of a container's variables. The only value is its heap ceiling, written anew from the figure."""
     variables = {name: {"name": name} for entry in branches(container, "env") if (name := text(entry, "name"))}
-    kept: Tree = {}
+    program = probe_program(container)
+    kept: Tree = {"livenessProbe": {"exec": {"command": [program]}}} if program else {}
     if heap := container_heap(container):
         place, value = as_setting(heap)
         if place == ARGUMENTS:

@@ -94,6 +94,16 @@ def _zone_between(wall_us: int, utc_us: int, within_s: int = _SAME_LINE_S) -> in
     return offset if fits else None
 
 
+def _elected(votes: Counter[int], times: dict[int, list[int]]) -> tuple[int, ...]:
+    """Return the offset that most identifiers show, or the two on either side of a change of the clocks."""
+    (offset, most), *others = votes.most_common()
+    if len(others) == 1 and others[0][1] >= 2 and abs((other := others[0][0]) - offset) == HOUR_US:
+        one, another = sorted((sorted(times[offset]), sorted(times[other])))
+        if one[-1] < another[0]:
+            return offset, other
+    return (offset,) if most >= 2 and most > 2 * sum(count for _, count in others) else ()
+
+
 def _anchor_keys(message: Message) -> Iterator[tuple[object, ...]]:
     """Yield exact identifiers of moments that two sources may both record."""
     kind = message.kind
@@ -127,7 +137,7 @@ class Clocks:
         self._written: dict[NodeId, Proofs] = defaultdict(Proofs)  # By node: klog's zone, proved by one line.
         self._runtime: dict[NodeId, Proofs] = defaultdict(Proofs)  # By node: the zone that its runtime printed.
         self._shown_on: dict[NodeId, Proofs] = defaultdict(Proofs)
-        self._tied: dict[str, int] = {}  # By source: the zone that identifiers show.
+        self._tied: dict[str, Proofs] = {}  # By source: the zone that identifiers show.
         self._latest: dict[str | None, int] = {}
         self._late_in_year: set[NodeId] = set()
         self._boot_of: dict[int, int] = {}
@@ -183,6 +193,7 @@ class Clocks:
     def _tie(self, loose: list[Message], anchors: dict[tuple[object, ...], int]) -> None:
         """Tie sources without a zone, or with uptime alone, to the moments that dated sources share with them."""
         votes: dict[str, Counter[int]] = defaultdict(Counter)
+        times: dict[tuple[str, int], list[int]] = defaultdict(list)
         used: set[tuple[object, ...]] = set()
         last: dict[str, tuple[int, int]] = {}
         for message in loose:
@@ -201,12 +212,13 @@ class Clocks:
                 if stamp and stamp.wall_us:
                     if (offset := _zone_between(_nearest(stamp, at), at, _SAME_OCCURRENCE_S)) is not None:
                         votes[source][offset] += 1 if key[0] == "admitted" else 2
+                        times[source, offset].append(at)
                 elif uptime is not None:
                     self._boots[source, self._boot_of[id(message)]].append((uptime, at, 2 * SECOND_US))
         for source, counted in votes.items():
-            (offset, most), *others = counted.most_common()
-            if most >= 2 and most > 2 * sum(count for _, count in others):
-                self._tied[source] = offset
+            for offset in _elected(counted, {offset: times[source, offset] for offset in counted}):
+                for at in times[source, offset]:
+                    self._tied.setdefault(source, Proofs()).add(at, offset)
         self._last_boot = {source: boot for source, (boot, _) in last.items()}
         for anchored in self._boots.values():
             anchored.sort()
@@ -294,11 +306,13 @@ class Clocks:
             return written
         if zone := self._hints.zone or self._node_ids.bundle_fact(source, "given_zone"):
             return offsets_in(zone, _datetime(wall))
-        if source in self._tied:
-            self._notes.add(ZoneFound(source, self._tied[source], by_identifiers=True))
-            return (self._tied[source],)
         local = written or proved(self._runtime.get(node_id), shift)
         shown = proved(self._shown_on.get(node_id)) if message.stamp and not shift else ()
+        if tied := proved(self._tied.get(source)):
+            self._notes.add(ZoneFound(source, tied[0], by_identifiers=True))
+            # Identifiers may all lie on one side of a change of the clocks that the node's other logs show.
+            changed = self._shown_on.get(node_id)
+            return shown if shown and changed and changed.changes_from(tied[0]) else tied
         # An envelope may be in its reader's zone or the node's. With klog's stamp beside it, they are known to agree.
         if shown and local and not {*shown} & {*local} and not message.inner:
             return ()

@@ -46,6 +46,8 @@ def logs_of(messages: list[Message], marks: list[Message], node_ids: NodeIds) ->
     logs: dict[tuple[NodeId, Channel], Log] = {}
     for (host, channel, source), pair in edges.items():
         log = logs.get(where := (node_ids.named(host, source), channel), Log([], [], True))
-        shown = unrelated[host, channel, source] if source not in with_gaps else []
+        shown = unrelated[host, channel, source]
+        if source in with_gaps or not any(isinstance(line, Edge) for line in shown):
+            shown = []
         logs[where] = Log(log.edges + pair, log.unrelated + shown, log.has_gaps and source in with_gaps)
     return logs

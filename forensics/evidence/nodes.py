@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterator
 from functools import cache, lru_cache
+from itertools import islice
 from typing import NamedTuple
 
 from forensics.evidence.assumptions import Assumption, PlacedOnNode
@@ -19,6 +20,7 @@ _NODE_EVENTS = frozenset({
     Kind.KUBELET_STARTED,
 })  # fmt: skip
 _KILLS = frozenset({Kind.OOM_KILLED, Kind.SYSTEM_OOM, Kind.KILL_REPORTED})
+_PODS_OF_A_NODE = 4
 _MARKS = frozenset({Kind.ELISION, Kind.SEPARATOR})
 
 
@@ -101,6 +103,7 @@ class NodeIds:
         self._of_source: dict[str, str] = {}
         self._named_in: dict[str, set[str]] = defaultdict(set)
         self._known: dict[tuple[str | None, str], NodeId] = {}
+        self._with_pods: set[str] = set()  # The sources that name no node, but the UID of a pod.
         self._name_hosts(records)
         self._place_sources(records, notes)
 
@@ -225,9 +228,15 @@ class NodeIds:
         for source, what in unplaced.items():
             beside = in_folder[folder_of(source)]
             candidates = beside or (everywhere if what == "settings" else set())
-            if source not in self._of_source and len(candidates) == 1 and not votes[source] - candidates:
+            is_open = source not in self._of_source and len(candidates) == 1 and not votes[source] - candidates
+            if is_open and not (source in self._with_pods and self._knows_its_pods(next(iter(candidates)))):
                 self._of_source[source] = node = next(iter(candidates))
                 notes.add(PlacedOnNode(source, node, by_folder=bool(beside)))
+
+    def _knows_its_pods(self, node: str) -> bool:
+        """Return whether a node shows so many pods that a log with none of them is another node's."""
+        uids = (key for key, nodes in self._node_of.items() if node in nodes and isinstance(key, str) and "-" in key)
+        return len(list(islice(uids, _PODS_OF_A_NODE))) == _PODS_OF_A_NODE
 
     def _votes(self, records: Records, unplaced: dict[str, str]) -> dict[str, set[str]]:
         """Return the nodes that share an identifier with each source that names none."""
@@ -246,6 +255,8 @@ class NodeIds:
         weak: dict[str, set[str]] = defaultdict(set)
         for message in voters:
             for identifier in _identifiers(message):
+                if isinstance(identifier, str) and "-" in identifier:
+                    self._with_pods.add(message.origin.source)
                 if len(nodes := self._node_of.get(identifier, ())) == 1:
                     (votes if isinstance(identifier, str) else weak)[message.origin.source].update(nodes)
         return defaultdict(set, {**weak, **votes})

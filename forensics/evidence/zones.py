@@ -35,6 +35,9 @@ class Proofs:
             self._offset_in[quarter] = offset_us
             insort(self._quarters_of[offset_us], quarter)
 
+    def changes_from(self, offset_us: int) -> bool:
+        return len(self._quarters_of) > 1 and offset_us in self._quarters_of
+
     def _distance(self, wall_us: int, offset_us: int) -> int:
         """Return how many quarter-hours lie between this reading of a wall clock and the nearest proof of it."""
         quarter, proved = (wall_us - offset_us) // QUARTER_US, self._quarters_of[offset_us]

@@ -7,10 +7,11 @@ from forensics.mechanisms.disk import DEFAULT_EVICTION_START_PERCENT
 from forensics.narration import resources
 from forensics.narration.controllers import controller_advice
 from forensics.narration.delivery import delivery
-from forensics.narration.finding_out import on_the_node
+from forensics.narration.finding_out import on_the_node, usual_fix
 from forensics.narration.memory_history import history_step, lasts
 from forensics.narration.parties import container_of, party_name, where
 from forensics.narration.shell import shell
+from forensics.narration.signatures import FIXES
 from forensics.problems.root_causes import RootCause
 from forensics.verdicts.image_gc import GcVerdict
 from parsers.values.quantities import usual_spelling
@@ -115,6 +116,10 @@ def _check_work(advice: Advice, problem: RootCause) -> str:
     return f"Check that the work of {party_name(advice.target)} is whole: a process died, and the container {after}."
 
 
+def _see(needed: Missing, purpose: str) -> str:
+    return f"{purpose}, see {needed.what[0].lower()}{needed.what[1:]}."
+
+
 def _words(
     evidence: Evidence, advice: Advice, problem: RootCause, needed: list[Missing]
 ) -> tuple[str, str | None, str | None]:
@@ -203,12 +208,10 @@ def _words(
                 None,
             )
         case Step.FIND_CULPRIT:
-            what = needed[0].what
-            return (
-                f"Before you change anything, see {what[0].lower()}{what[1:]}.",
-                needed[0].command,
-                None,
-            )
+            usual = usual_fix(problem)
+            return f"{usual} {_see(needed[0], 'To tell' if usual else 'To settle it')}".strip(), needed[0].command, None
+        case Step.FOLLOW_SIGNATURE:
+            return FIXES[advice.subject or ""], None, None
         case Step.RAISE_REQUEST:
             text = (
                 f"If what {container_of(target)} used is normal for it, request {usual_spelling(new or 0)}, so that the"
@@ -220,11 +223,15 @@ def _words(
 
 
 def describe_action(evidence: Evidence, advice: Advice, problem: RootCause, needed: list[Missing]) -> Action:
-    text, command, snippet = _words(evidence, advice, problem, needed)
+    text, command, snippet = _words(evidence, advice, (advice.is_conditional and problem.usual) or problem, needed)
+    if advice.is_conditional and advice.step is not Step.ALREADY_CHANGED:
+        text = f"If its own limit ran out, as is usual, {text[0].lower()}{text[1:]}"
     patch = note = None
     if advice.fix:
         remark, snippet, patch, command, note = delivery(advice.fix)
         text = " ".join(filter(None, (text, resources.held_back(advice), remark)))
+    if advice.is_conditional and not command and not snippet:
+        text, command = f"{text} {_see(needed[0], 'To confirm it')}", needed[0].command
     return Action(
         target=advice.target,
         field=advice.field,

@@ -156,7 +156,11 @@ def _routed(fix: Fix) -> Delivery:
             return Delivery(remark, snippet, patch, f"{has_none} && {command}", note)
         case Route.RESIZE:
             needs = "" if fix.is_version_shown else ", which needs Kubernetes 1.33 or later"
-            remark = "Nothing owns this pod, so change its manifest too."
+            # The kubelet raises the pod's own cgroup only along with a running container's (kubernetes#138760).
+            remark = (
+                "Nothing owns this pod, so change its manifest too. A kubelet may not apply a resize that comes while"
+                " the container is down: if the kills go on, create the pod again from that manifest."
+            )
             return Delivery(remark, snippet, patch, command, f"This resizes the pod in place{needs}.")
         case Route.COPY:
             note = f"The pod has ended, so this starts a copy, {patches.copy_name(workload)}, and deletes nothing."

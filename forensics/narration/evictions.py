@@ -29,7 +29,7 @@ AUDIT_LOG = Missing("The caller, from the API server's audit log", 'grep \'"subr
 
 def _place(verdict: EvictionVerdict, place: Ranking) -> str:
     facts, rival = verdict.facts, place.rival
-    text = f"It ranked {'first' if facts.rank == 1 else f'number {facts.rank}'} of {place.ranked}"
+    text = f"It ranked {'first' if facts.rank == 1 else f'number {facts.rank}'} of {place.ranked.of()}"
     if place.exempt_before:
         text += f", after {listed(place.exempt_before)}, which is exempt as critical"
     if not rival:
@@ -48,15 +48,17 @@ def _used(verdict: EvictionVerdict) -> str:
     The kubelet's message names only the containers that are over their own requests.
     """
     facts, names = verdict.facts, [use.container for use in verdict.uses if use.container]
+    where = " outside volumes" if verdict.cause is Cause.DISK_PRESSURE else ""
+    largest = sorted(verdict.uses, key=lambda use: -use.usage_bytes)
+    each = listed([f"{use.container} {size(use.usage_bytes)}" for use in largest if use.container])
     if facts.usage_bytes is None:
-        return ""
+        return f" Its message is cut, after these containers' use{where}: {each}." if each else ""
     if verdict.figures_are_the_pods or not names:  # Stored records may hold only the sums.
         who = "It" if verdict.figures_are_the_pods else "Its containers that were over their requests"
     else:
-        who = f"Its container {names[0]}" if len(names) == 1 else f"Together its containers {listed(names)}"
-    where = " outside volumes" if verdict.cause is Cause.DISK_PRESSURE else ""
+        who = f"Its container {names[0]}" if len(names) == 1 else f"Together {len(names)} of its containers"
     requested = f"requested {size(facts.request_bytes)}" if facts.request_bytes else "had no request"
-    return f" {who} used {size(facts.usage_bytes)}{where} and {requested}."
+    return f" {who} used {size(facts.usage_bytes)}{where}{f' ({each})' if len(names) > 1 else ''} and {requested}."
 
 
 def _refused(verdict: EvictionVerdict) -> str:

@@ -9,8 +9,15 @@ from reports.spelling import duration, sentence
 
 def describe_exit(verdict: KillVerdict) -> Narrative:
     container = sentence(container_name(verdict))
+    grace = "" if verdict.grace_s is None else f"{duration(verdict.grace_s)} "
     if verdict.cause is Cause.UNDETERMINED:
         after = "a failed probe or a restart of its node" if verdict.was_restarted else "a failed probe or a deletion"
+        if verdict.was_forced:
+            summary = (
+                f"{container} was told to stop, and the runtime killed it when its {grace}grace period ran out. Nothing"
+                f" shows why it was told to: usually that is {after}. Exit 137 here is no OOM kill."
+            )
+            return Narrative(summary, [], [missing.pod_events(verdict.pod), *missing.kubelet_log(verdict)])
         summary = (
             f"{container} exited 137, so it got SIGKILL, and nothing shows who sent it. Usually it outlasted its grace"
             f" period after {after}"
@@ -21,7 +28,6 @@ def describe_exit(verdict: KillVerdict) -> Narrative:
         needed = [missing.pod_events(verdict.pod), *missing.kernel_log(verdict)]
         return Narrative(f"{summary}; an OOM kill that the runtime missed also fits.", [], needed)
     if verdict.cause is Cause.GRACE_PERIOD:
-        grace = "" if verdict.grace_s is None else f"{duration(verdict.grace_s)} "
         what = f"was told to stop because its pod was deleted, and was killed when its {grace}grace period ran out"
     elif verdict.restart_was_announced:
         what = f"failed its {verdict.probe} probe, and the kubelet killed it when it did not stop on SIGTERM"

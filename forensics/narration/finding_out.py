@@ -7,7 +7,7 @@ from forensics.narration.names import the_node
 from forensics.narration.shell import shell
 from forensics.problems.root_causes import RootCause
 from forensics.verdicts.oom_kills import OomVerdict
-from reports.causes import Cause, Resource
+from reports.causes import Cause, FindingKind, Resource
 from reports.parts import Missing
 
 _ON_THE_NODE = {
@@ -25,6 +25,29 @@ _ON_TALOS = {  # It has no shell.
     Resource.INODES: t"list -r /var | cut -d/ -f1-3 | uniq -c | sort -n | tail -20",
     Resource.PIDS: t"cgroups --preset process",
 }
+
+
+_USUAL_FIXES = {
+    Resource.MEMORY: (
+        "If one pod grew without a limit, as is usual, limit it and request what it normally uses. If all are near"
+        " their requests, the node needs more memory, or more reserved for the system."
+    ),
+    Resource.DISK: "If images and pods' files have outgrown a small disk, as is usual, grow the disk.",
+    Resource.INODES: "If one pod leaves many small files behind, as is usual, make it delete them.",
+    Resource.PIDS: "If one pod leaks processes, as is usual, cap each pod with the kubelet's podPidsLimit.",
+}
+
+
+def usual_fix(problem: RootCause) -> str:
+    """Return the fix for the usual culprit, where there is one that would do no harm to another."""
+    last = problem.telling
+    if last.kind is FindingKind.KILL:
+        return "If a failed probe stopped it, as is usual, give the probe more time, and make it stop on SIGTERM."
+    if isinstance(last, OomVerdict) and last.causes_that_fit[:1] == (Cause.OTHER_CGROUP_LIMIT,):
+        return "If a service outside pods met its own limit, as is likely, raise MemoryMax in its systemd unit."
+    if isinstance(last, OomVerdict) and not problem.blame.shortage and not last.has_no_limit:
+        return ""
+    return _USUAL_FIXES[problem.blame.resource] if problem.blame.resource else ""
 
 
 def on_the_node(problem: RootCause) -> Missing:
@@ -47,10 +70,11 @@ def _live(evidence: Evidence, problem: RootCause) -> list[Missing]:
 def what_would_settle(evidence: Evidence, problem: RootCause, of_findings: list[Missing]) -> list[Missing]:
     """Return what would settle a root cause. `of_findings` is what its best finding lacks."""
     last, shortage = (problem.harms or problem.verdicts)[-1], problem.blame.shortage
-    if problem.basis == "likely" and problem.culprit.type != "controller":
+    uid, is_likely = problem.facts.pod_uid, problem.basis == "likely" and problem.culprit.type != "controller"
+    if is_likely and (not shortage or shortage.is_likely or problem.blame.growth):
         return _live(evidence, problem) or of_findings[:1]
-    if problem.culprit.type != "unknown":
-        return [missing.pod_of_uid("The pod's name, while it exists", uid)] if (uid := problem.facts.pod_uid) else []
+    if problem.culprit.type != "unknown" and (uid or not is_likely):
+        return [missing.pod_of_uid("The pod's name, while it exists", uid)] if uid else []
     if last.cause is Cause.UNDETERMINED or not problem.blame.resource:
         return [*(_live(evidence, problem) if isinstance(last, OomVerdict) else ()), *of_findings] or [
             missing.pod_events(last.pod)

@@ -11,6 +11,7 @@ from parsers.records.node_logs import Mention
 from reports.parts import Detail
 from reports.spelling import count, listed, span
 
+NO_LOGS = "Logs"
 _PARTS = {
     EvidencePart.KERNEL_LOG: ("the kernel log", "killed child processes"),
     EvidencePart.KUBELET_LOG: ("the kubelet log", "image deletions"),
@@ -25,7 +26,7 @@ _TOPICS = {
     "blocked_drain": "a drain that a disruption budget blocked",
 }
 # A container that a signal ends exits with 128 more than the signal's number.
-_SIGNALS = {
+SIGNALS = {
     129: "a hang-up signal",
     130: "an interrupt signal",
     131: "a quit signal",
@@ -96,7 +97,7 @@ def nothing_found(gaps: Gaps | None) -> str:
     text = next(unexplained(gaps), None) if gaps else None
     if gaps and (gaps.mentions or gaps.was_choosing_pods):
         return f"Not settled: {text}."
-    thin = ", but it is thin" if gaps and gaps.absent else ""
+    thin = ", but it is thin" if gaps and (gaps.absent or gaps.unlogged) else ""
     rows = f" Unexplained: {text}." if text else ""
     return f"No eviction, image deletion or OOM kill is shown in this evidence{thin}.{rows}"
 
@@ -104,7 +105,7 @@ def nothing_found(gaps: Gaps | None) -> str:
 def _look_alikes(gaps: Gaps) -> list[str]:
     seen: dict[str, set[str | None]] = defaultdict(set, gaps.look_alikes)
     for code, pods in gaps.other_exits.items():
-        seen[f"{_SIGNALS[code]}, exit {code}" if code in _SIGNALS else f"a failure with exit {code}"] = pods
+        seen[f"{SIGNALS[code]}, exit {code}" if code in SIGNALS else f"a failure with exit {code}"] = pods
     for mention in gaps.mentioned_look_alikes:
         seen[_TOPICS[mention.topic or ""]].add(mention.pod or _place(mention.origin))
     if gaps.refused_evictions:
@@ -123,6 +124,9 @@ def describe_gaps(gaps: Gaps, *, has_findings: bool) -> Iterator[Detail]:
     if gaps.absent:
         parts, losses = zip(*(_PARTS[part] for part in gaps.absent), strict=True)
         yield Detail("Absent", f"{listed(parts, 4).capitalize()}. So {listed(losses, 4)} may not show")
+    if gaps.unlogged:
+        share = f"{len(gaps.unlogged):,} of the {count(len(gaps.nodes), 'node')}"
+        yield Detail(NO_LOGS, f"None is shown to be from {share}: {listed(gaps.unlogged)}")
     if gaps.mentions:
         yield Detail("Unexplained", _counted_and_quoted(gaps.mentions))
     yield from (Detail("Unexplained", text) for text in _signs(gaps))

@@ -10,7 +10,7 @@ from forensics.verdicts.image_gc import GcVerdict
 from forensics.verdicts.images import MAX_AGE, DeletionVerdict, Ground
 from reports.causes import Cause
 from reports.parts import Detail
-from reports.spelling import count, short_ids, size
+from reports.spelling import Count, short_ids, size
 
 _DELETERS = {
     Cause.GC_THRESHOLD: "image GC at its threshold",
@@ -51,13 +51,17 @@ def _gc_details(verdict: GcVerdict) -> Iterator[Detail]:
 def describe_gc(verdict: GcVerdict) -> Narrative:
     facts, usage = verdict.facts, verdict.first_usage_percent
     state = _fullness(usage, facts.high_threshold_percent)
-    times = count(facts.runs, "time") if facts.runs > 1 else "once"
-    if facts.runs_at_least:
-        times = f"at least {count(facts.runs_at_least, 'time')}"
+    runs = Count(facts.runs_at_least or facts.runs, None if facts.runs_at_least else facts.runs)
+    times = "once" if runs.at_most == 1 else runs.of("time")
     result = {"reached": " and freed its target", "short": " and fell short of its target", "unknown": ""}[
         facts.outcome
     ]
-    summary = f"The image filesystem on {the_node(verdict)} {state}. Image GC ran {times}{result}."
+    disk = f"{size(verdict.disk_bytes)} " if verdict.disk_bytes else ""
+    summary = f"The {disk}image filesystem on {the_node(verdict)} {state}. Image GC ran {times}{result}."
+    if verdict.images_were_in_use:
+        summary += (
+            " The runtime refused to delete images that are in use by containers which the kubelet does not count."
+        )
     if verdict.lowered_imagefs:
         summary += (
             f" Lowering evictionHard imagefs.available to {verdict.lowered_imagefs} does not affect image GC, which has"

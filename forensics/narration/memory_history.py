@@ -146,7 +146,7 @@ def _roll_back(advice: Advice, problem: RootCause) -> tuple[str, str | None]:
 
 
 def _find_leak(advice: Advice, problem: RootCause) -> str:
-    container = problem.spec.container(problem.culprit.container)
+    container = problem.container
     tool = f" ({_PROFILERS[container.heap.runtime]})" if container and container.heap else ""
     text = f"Find what {container_of(advice.target)} keeps: compare heap profiles{tool} from early and late in a run."
     if problem.blame.shortage:

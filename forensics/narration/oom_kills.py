@@ -130,8 +130,8 @@ def _in_doubt(verdict: OomVerdict, doubt: OomDoubt) -> str:
             return f"The kernel killed {_victim(verdict)}{within} at a cgroup's limit, but nothing shows which."
         case OomDoubt.OLD_KUBELETS_EVENT:
             return (
-                f"The kernel killed {_victim(verdict)}{within}. The kubelet called it a system OOM, but before 1.21 it"
-                " says so of every OOM kill, whatever ran out."
+                f"The kernel killed {_victim(verdict)}{within}. The kubelet called it a system OOM, but this one is"
+                " shown to be from before 1.21, when it said so of every OOM kill, whatever ran out."
             )
         case OomDoubt.VICTIM_ALONE:
             return f"The kernel killed {_victim(verdict)}{within}, and the evidence does not say which limit ran out."
@@ -139,6 +139,9 @@ def _in_doubt(verdict: OomVerdict, doubt: OomDoubt) -> str:
             trigger = f" when {facts.trigger_name} asked for memory" if facts.trigger_name else ""
             where = "" if Cause.NODE_MEMORY in verdict.causes_that_fit else " at a cgroup's limit"
             return f"The OOM killer ran{where}{trigger}{within}, but its report is cut before it names the limit."
+        case OomDoubt.NO_VICTIM:
+            limit = f" at a cgroup's {size(facts.limit_bytes)} limit" if facts.limit_bytes else ""
+            return f"The OOM killer ran{limit}{within}, and {_died(verdict)}."
         case OomDoubt.AT_START:
             return f"{inside} was OOM-killed as it started, when there was no room even for the runtime's setup."
         case OomDoubt.MAIN_OUTLIVED:

@@ -1,6 +1,7 @@
 """How sentences name a culprit, a victim and where they were."""
 
 from forensics.problems.root_causes import RootCause
+from reports.facts import OomFacts
 from reports.problems import Party
 from reports.spelling import count, qualified
 
@@ -24,3 +25,21 @@ def container_of(party: Party) -> str:
 def where(problem: RootCause) -> str:
     nodes = problem.nodes
     return count(len(nodes), "node") if len(nodes) > 1 else nodes[0] if nodes else "the node"
+
+
+def unnamed_container(problem: RootCause) -> str:
+    """Name a container by its process, where nothing names its pod."""
+    facts, holding = problem.telling.facts, problem.blame.holding
+    process = holding.process if holding else facts.victim_name if isinstance(facts, OomFacts) else None
+    if process and not process.startswith("runc"):
+        return f"the container that runs {process}"
+    return "an unnamed pod" if holding else "a container"
+
+
+def target_of(party: Party, problem: RootCause) -> str:
+    is_unnamed = not party.name and not party.container
+    return (
+        unnamed_container(problem).replace("a container", "the container").replace("an unnamed", "the")
+        if is_unnamed
+        else container_of(party)
+    )

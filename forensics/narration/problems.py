@@ -1,12 +1,13 @@
 """A root cause's title and summary."""
 
 import re
+from collections.abc import Iterator
 
 from forensics.evidence.settings import HIGH
 from forensics.narration.controllers import NAMES
 from forensics.narration.memory_history import growth_rate, growth_story, rollout_story, shape_story, since_rollout
 from forensics.narration.names import RESOURCE_NAMES, pod_name
-from forensics.narration.parties import party_name, where
+from forensics.narration.parties import party_name, unnamed_container, where
 from forensics.problems.blame import Sign
 from forensics.problems.root_causes import RootCause
 from forensics.problems.statuses import runs_hit
@@ -18,7 +19,7 @@ from forensics.verdicts.shortages import Seen
 from forensics.verdicts.verdict import Verdict
 from reports.causes import Cause, FindingKind, Resource
 from reports.facts import DeletionFacts, OomFacts
-from reports.spelling import count, duration, listed, sentence, short_ids, size
+from reports.spelling import Count, count, duration, listed, sentence, short_ids, size
 
 _MEMORY_KINDS = {"shmem": "shared memory", "file": "page cache", "kernel": "kernel memory", "sock": "socket buffers"}
 _SIGNS = {
@@ -28,11 +29,16 @@ _SIGNS = {
     Sign.HEAP_ABOVE_LIMIT: "the heap may fill it",
     Sign.SAMPLES_REACH_LIMIT: "its samples reach it",
     Sign.NODE_HAD_SPARE: "the node had memory to spare",
+    Sign.VICTIM_FILLED_IT: "the killed process nearly filled it",
+    Sign.TOO_SMALL_TO_START: "it is too small even to start a container",
 }
 _NODE_IS_LIKELY = (
     "The node's memory is the likely cause: its samples show next to none left, and the container short of any limit."
 )
 _HELD = {Seen.STATISTICS: "When the evidence was collected it", Seen.TASK_TABLE: "By the kernel's task table it"}
+_ONLY_LIMIT = "The only limit in the evidence, {}, is likely its own."
+_WAS_HUGE = "The node's size is not shown, but so much makes it the likely culprit."
+_MATTERS_BYTES = 100 << 20  # The kubelet's default threshold.
 _IMPACTS = (
     (FindingKind.EVICTION, "pod", "evicted"),
     ("refused", "pod", "refused"),
@@ -48,8 +54,8 @@ def _times(number: int) -> str:
 
 def _impact(problem: RootCause) -> str:
     kinds = ["refused" if blame.cause is Cause.ADMISSION_REJECTED else blame.kind for blame in problem.blames]
-    kills = kinds.count(FindingKind.OOM_KILL) + (problem.count - len(problem.harms) if problem.count_is_rough else 0)
-    parts = [f"{'about ' if problem.count_is_rough else ''}{count(kills, 'OOM kill')}"] if kills else []
+    kills = sum(harm.kill.times for harm in problem.harms if isinstance(harm, OomVerdict))
+    parts = [Count(kills, None if problem.count_is_rough else kills).of("OOM kill")] if kills else []
     parts += [f"{count(kinds.count(kind), noun)} {fate}" for kind, noun, fate in _IMPACTS if kind in kinds]
     return listed(parts, 5)
 
@@ -61,7 +67,9 @@ def _with_impact(text: str, problem: RootCause) -> str:
 def _culprit(problem: RootCause) -> str:
     if problem.culprit.name or problem.culprit.type != "workload":
         return party_name(problem.culprit)
-    return pod_name(problem.blame.pod) if problem.facts.pod_uid else "a container"
+    if problem.facts.pod_uid:
+        return pod_name(problem.blame.pod)
+    return unnamed_container(problem)
 
 
 def _amount(problem: RootCause, amount: int) -> str:
@@ -112,12 +120,45 @@ def _neighbours(problem: RootCause) -> str:
     return f"{fate[0].upper()}{fate[1:]}: {listed(named)}."
 
 
+def _bystanders(problem: RootCause) -> str:
+    """Name the victims that held too little to have mattered."""
+    enough, small = _MATTERS_BYTES if not problem.facts.held_bytes else problem.facts.held_bytes // 20, {}
+    for harm, blame in problem.blames.items():
+        if isinstance(harm, OomVerdict):
+            name, held = harm.facts.victim_name, harm.facts.victim_anon_rss_bytes
+            held = held and held + (harm.facts.victim_shmem_rss_bytes or 0)
+        elif isinstance(harm, EvictionVerdict) and harm.figures_are_the_pods and harm.cause is Cause.MEMORY_PRESSURE:
+            name, held = harm.pod.key, harm.facts.usage_bytes
+        else:
+            continue
+        is_culprits = harm.pod in problem.pods or (blame.holding and blame.holding.process == name)
+        if name and held and held < min(enough, _MATTERS_BYTES) and not is_culprits:
+            small[name] = f"{name} ({size(held)})"
+    if not small:
+        return ""
+    return (
+        f"Too small to matter, {listed([*small.values()])}"
+        f" {'were bystanders' if len(small) > 1 else 'was a bystander'}."
+    )
+
+
+def _joins(problem: RootCause) -> Iterator[str]:
+    """Declare what only time joins to a shortage."""
+    if problem.blame.shortage and problem.blame.shortage.is_likely:
+        yield "Several programs died at unnamed limits within minutes, so it was likely the one that all pods share."
+    if tainted := [harm for harm in problem.harms if harm.cause is Cause.TAINT]:
+        yield (
+            "The node then stopped reporting, likely for want of memory, so the taint manager deleted"
+            f" {count(len(tainted), 'pod')}."
+        )
+
+
 def _took(problem: RootCause) -> tuple[str, str]:
     blame, facts = problem.blame, problem.facts
     held = facts.held_bytes or facts.held_count or 0
     title = _with_impact(f"{_culprit(problem)} took the {_resource(problem)} of {where(problem)}", problem)
     if blame.growth:
-        container = problem.spec.container(problem.culprit.container)
+        container = problem.container
         unbounded = "It has no limit." if container and problem.spec.lacks_memory_limit(container) else ""
         leaks = f"It never levelled off, at {growth_rate(problem)}." if problem.pattern == "growth" else ""
         doubt = _NODE_IS_LIKELY if problem.basis == "likely" else ""
@@ -141,18 +182,28 @@ def _took(problem: RootCause) -> tuple[str, str]:
     share = (
         f"{size(held)} of the {size(facts.capacity_bytes or 0)} for all pods" if is_of_pods else _share(problem, held)
     )
-    text = f"{_HELD.get(blame.holding.seen, 'It')} held {most}{share}"
+    who = _HELD.get(blame.holding.seen) or (
+        f"Its process {blame.holding.process}" if blame.holding.process and problem.culprit.type == "workload" else "It"
+    )
+    text = f"{who} held {most}{share}"
+    if blame.holding.beside_container:
+        text += f" ({size(held - blame.holding.beside_container)} in container {blame.holding.container})"
+    elif blame.holding.container and not problem.culprit.name:
+        text += f" in container {blame.holding.container}"
     if problem.culprit.type == "host":
-        text += ", outside every pod"
+        text += ", outside every pod" if problem.basis != "likely" else ", and seems to be outside every pod"
     elif blame.resource is Resource.MEMORY:
-        container, request = problem.spec.container(problem.culprit.container), blame.holding.request
+        container, request = problem.container, blame.holding.request
         terms = [] if request is None else [f"requested {size(request) if request else 'nothing'}"]
         if facts.limit_bytes:
             terms.append(f"has a limit of {size(facts.limit_bytes)}")
         elif container and problem.spec.lacks_memory_limit(container):
             terms.append("has no limit")
         text = listed([text, *terms])
-    return title, f"{text}. {_neighbours(problem)}"
+    doubt = _WAS_HUGE if problem.basis == "likely" and not (facts.capacity_bytes or facts.capacity_count) else ""
+    return title, " ".join(
+        filter(None, (f"{text}.", doubt, _neighbours(problem), _bystanders(problem), *_joins(problem)))
+    )
 
 
 def _lifetime(problem: RootCause) -> str:
@@ -195,6 +246,8 @@ def _own_memory(problem: RootCause, latest_summary: str) -> tuple[str, str]:
     if is_alone and problem.basis != "likely" and not (facts.heap_limit_bytes or story or lived_on):
         return title, latest_summary
     parts = [] if problem.pattern == "growth" and len(problem.pods) == 1 else [_status_figures(problem)]
+    if is_alone and (victim := kills[0].facts.victim_name) and (held := kills[0].facts.victim_anon_rss_bytes):
+        parts = [f"The kernel killed {victim}, which held {size(held)}."]
     if lived_on:
         victim, codes = kills[-1].facts.victim_name or "a process", {kill.facts.exit_code for kill in kills}
         exited = f" and exited {code}" if len(codes) == 1 and (code := codes.pop()) is not None else ""
@@ -208,13 +261,15 @@ def _own_memory(problem: RootCause, latest_summary: str) -> tuple[str, str]:
     kinds = {kill.facts.dominant_memory for kill in kills} - {None}
     if len(kinds) == 1 and (kind := _MEMORY_KINDS.get(kinds.pop() or "")):
         parts.append(f"Most of it was {kind}.")
-    container = problem.spec.container(problem.culprit.container)
+    container = problem.container
     if container and container.heap and facts.heap_limit_bytes and facts.limit_bytes:
         share = facts.heap_limit_bytes / facts.limit_bytes
         against = f"{share:.2g} times the limit" if share > 1.05 else f"{share:.0%} of the limit"
         parts.append(f"{container.heap.setting} lets the heap grow to {size(facts.heap_limit_bytes)}, {against}.")
     elif facts.request_bytes and facts.request_bytes != facts.limit_bytes and not story:
         parts.append(f"It requests {size(facts.request_bytes)}.")
+    if problem.blame.lone_spec:
+        parts.append(_ONLY_LIMIT.format(size(facts.limit_bytes or 0)))
     if problem.basis == "likely":
         signs = [_SIGNS[sign] for sign in problem.signs]
         if Sign.NODE_HAD_SPARE not in problem.signs:
@@ -266,9 +321,9 @@ def _controller(problem: RootCause, latest_summary: str) -> tuple[str, str]:
 
 
 def _unknown(problem: RootCause, latest_summary: str) -> tuple[str, str]:
-    last, blame = (problem.harms or problem.verdicts)[-1], problem.blame
+    last, blame = problem.telling, problem.blame
     in_shortages = [blame.shortage is not None for blame in problem.blames.values()]
-    if all(in_shortages) and blame.resource:
+    if any(in_shortages) and blame.resource:
         title = _with_impact(f"{where(problem)} ran short of {_resource(problem)}", problem)
         if holding := blame.holding:
             taker = (
@@ -277,7 +332,8 @@ def _unknown(problem: RootCause, latest_summary: str) -> tuple[str, str]:
             )
         else:
             taker = f"The evidence does not show who took the {_resource(problem)}."
-        return title, f"{(len(problem.harms) > 1 and _neighbours(problem)) or latest_summary} {taker}"
+        told = (len(problem.harms) > 1 and _neighbours(problem)) or latest_summary
+        return title, " ".join(filter(None, (told, _bystanders(problem), taker, *_joins(problem))))
     if not problem.harms:
         what = (
             f"image GC on {where(problem)} could not free the disk"
@@ -301,11 +357,12 @@ def _unknown(problem: RootCause, latest_summary: str) -> tuple[str, str]:
     who = who or (
         f"process {last.facts.victim_name}" if last.facts.victim_name else "a container" if last.run else "a process"
     )
-    some = "for some, " if any(in_shortages) else ""
     figures = [f"Its limit is {size(last.facts.container_limit_bytes)}." if last.facts.container_limit_bytes else ""]
+    if problem.usual and blame.lone_spec:
+        figures.append(_ONLY_LIMIT.format(size(problem.usual.facts.limit_bytes or 0)))
     if problem.facts.lifetime_seconds is not None or problem.facts.restart_count:
         figures.append(_status_figures(problem))
-    return sentence(f"{who} had {_impact(problem)}; {some}which limit ran out is unknown"), " ".join(
+    return sentence(f"{who} had {_impact(problem)}; which limit ran out is unknown"), " ".join(
         filter(None, [latest_summary, *figures])
     )
 
@@ -314,7 +371,7 @@ def describe_problem(problem: RootCause, latest_summary: str) -> tuple[str, str]
     """Return a title and a summary. `latest_summary` is the summary of its latest finding."""
     latest = (
         latest_summary
-        if len(problem.harms or problem.verdicts) == 1
+        if len(problem.harms or problem.verdicts) == 1 or problem.telling is not (problem.harms or problem.verdicts)[-1]
         else f"The latest: {re.sub(r'^(The|An?|Container|Pod) ', lambda found: found[0].lower(), latest_summary)}"
     )
     culprit, blame = problem.culprit, problem.blame

@@ -6,7 +6,7 @@ from forensics.evidence.index import Evidence
 from forensics.evidence.moments import ends, utc
 from forensics.evidence.pods import PodRecord
 from forensics.narration.delivery import deleting, operator_remark, refusal, stuck_pods, undone_by
-from forensics.narration.parties import container_of, party_name, where
+from forensics.narration.parties import container_of, party_name, target_of, where
 from forensics.narration.patches import kubectl
 from forensics.narration.shell import shell
 from forensics.problems.root_causes import RootCause
@@ -25,11 +25,14 @@ _AMOUNTS = {
 
 
 def _history_hint(problem: RootCause) -> str:
-    return "" if problem.pattern or problem.memory_history.runs else f" {_HISTORY}"
+    is_told = (
+        problem.pattern or problem.memory_history.runs or problem.blame.may_be_own_limit or not problem.culprit.name
+    )
+    return "" if is_told else f" {_HISTORY}"
 
 
 def _no_cap(advice: Advice, problem: RootCause) -> tuple[str, str | None]:
-    who, limit, workload = container_of(advice.target), _AMOUNTS[advice.field or ""], advice.workload
+    who, limit, workload = target_of(advice.target, problem), _AMOUNTS[advice.field or ""], advice.workload
     a_limit = f"{'a' if advice.field == MEMORY_LIMIT else 'an'} {limit}"
     if advice.held_back:
         return f"Give {who} {a_limit}. None that would help is admitted: {refusal(advice.held_back)}.", None
@@ -52,7 +55,7 @@ def cap(advice: Advice, problem: RootCause) -> tuple[str, str | None]:
     if advice.new is None:
         return _no_cap(advice, problem)
     is_memory = advice.field == MEMORY_LIMIT
-    limit = f"Limit {container_of(advice.target)} to {usual_spelling(advice.new)}"
+    limit = f"Limit {target_of(advice.target, problem)} to {usual_spelling(advice.new)}"
     limit += "" if is_memory else " of ephemeral storage"
     normal = f" It normally uses {size(advice.basis)}." if advice.basis else ""
     if advice.effect != "contains":
@@ -69,7 +72,12 @@ def held_back(advice: Advice) -> str:
 
 
 def raise_limit(advice: Advice, problem: RootCause) -> str:
-    who = container_of(advice.target)
+    who = target_of(advice.target, problem)
+    if advice.old is None and advice.new:
+        held = size(advice.basis or 0)
+        return (
+            f"Raise the memory limit of {who}. It held {held} when it was killed, so try {usual_spelling(advice.new)}."
+        )
     if advice.old is None:
         return f"Raise the memory limit of {who}, or make it use less. A kill never shows how much more it needed."
     if advice.new is None and advice.held_back:
@@ -89,7 +97,7 @@ def raise_limit(advice: Advice, problem: RootCause) -> str:
 
 
 def lower_heap(advice: Advice, problem: RootCause) -> str:
-    container = problem.spec.container(problem.culprit.container)
+    container = problem.container
     heap, mib = container.heap if container else None, (advice.new or 0) >> 20
     assert heap  # noqa: S101
     setting = {
@@ -102,7 +110,10 @@ def lower_heap(advice: Advice, problem: RootCause) -> str:
     if (heap.initial_bytes or 0) > (advice.new or 0):
         setting += f" and -Xms{mib}m"
     place = {None: "for", ARGUMENTS: "in the arguments of"}.get(heap.place, f"in {heap.place} of")
-    text = f"Set {setting} {place} {container_of(advice.target)}, so that it collects garbage before the limit is met."
+    text = (
+        f"Set {setting} {place} {target_of(advice.target, problem)}, so that it collects garbage before the"
+        " limit is met."
+    )
     if "-Xms" in setting:
         text += " A heap is never smaller than its -Xms."
     if workload := advice.workload:
@@ -111,7 +122,7 @@ def lower_heap(advice: Advice, problem: RootCause) -> str:
 
 
 def raise_vpa_floor(advice: Advice, problem: RootCause) -> tuple[str, str]:
-    name, who, limit = problem.spec.shown.vpa_name, container_of(advice.target), usual_spelling(advice.basis or 0)
+    name, who, limit = problem.spec.shown.vpa_name, target_of(advice.target, problem), usual_spelling(advice.basis or 0)
     setter = f"VerticalPodAutoscaler {name}" if name else "Something, usually a VerticalPodAutoscaler,"
     floor, container = usual_spelling(advice.new or 0), advice.target.container or "'*'"
     text = (
@@ -153,7 +164,11 @@ def already_changed(evidence: Evidence, advice: Advice) -> tuple[str, str | None
     now, then = (usual_spelling(amount) if amount else "none" for amount in (advice.old, advice.basis))
     text = f"The change is in already: the {what} of {party_name(advice.target)} is now {now}, and was {then} then."
     changed = [pod for pod in workload.pods if _has_it(evidence, pod, advice)]
-    if changed:
+    if down := [
+        pod.label for pod in changed if evidence.spec_at(pod, None).shown.is_down and pod.last_phase == "Running"
+    ]:
+        text += f" That has not been enough so far: {listed(down)} has it, and is not ready."
+    elif changed:
         since = utc(ends(pod.created for pod in changed)[0]) if workload.kind != "Pod" else None
         oldest = f", since {since[:10]} {since[11:16]} UTC" if since else ""
         text += f" It has held so far: {count(len(changed), 'pod')} ran with it{oldest}, and no repeat is shown."

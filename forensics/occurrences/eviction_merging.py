@@ -4,7 +4,7 @@ from collections import defaultdict
 from itertools import islice
 
 from forensics.evidence.index import Evidence
-from forensics.evidence.moments import Moment, are_apart, are_within, ends, is_after
+from forensics.evidence.moments import CLOCK_SKEW_S, Moment, are_apart, are_within, ends, is_after
 from forensics.evidence.nearby import Nearby
 from forensics.evidence.nodes import best_known, may_be_same
 from forensics.evidence.pods import PodRecord
@@ -18,7 +18,7 @@ from forensics.occurrences.evictions import (
     pressure_cause,
     sightings_and_cycles,
 )
-from parsers.records.common import Channel, Kind
+from parsers.records.common import Channel, Kind, Message
 from parsers.records.node_logs import (
     LowOnResource,
 )
@@ -219,6 +219,13 @@ def _had_ended(evidence: Evidence, pod: PodRecord, moment: Moment | None) -> boo
     return is_over and all(is_after(moment, evidence.when(ending), _ENDED_BEFORE_S) for ending in endings)
 
 
+def _began(evidence: Evidence, line: Message, pod: PodRecord) -> Moment | None:
+    """Return when a repeated event began, if all its repeats are of one pod. The taint manager's give no UID."""
+    first = evidence.first_seen(line) if line.count else None
+    is_shared = line.kind is Kind.TAINT_EVICTED and not line.pod_uid
+    return None if is_shared or is_after(pod.created, first, CLOCK_SKEW_S) else first
+
+
 def _settle(evidence: Evidence, eviction: Eviction, unclaimed: dict[str | None, list[Cycle]]) -> bool:
     """Let the first cause own the pod. Return False where all that happened is that an ended pod was removed."""
     by_kubelet = [sighting for sighting in eviction.sightings if sighting.cause not in DELETING_CAUSES]
@@ -253,9 +260,7 @@ def _settle(evidence: Evidence, eviction: Eviction, unclaimed: dict[str | None, 
             None,
         )
     lines = [sighting.line for sighting in eviction.sightings]
-    eviction.moment, _ = ends(
-        (evidence.first_seen(line) if line.count else None) or evidence.when(line) for line in lines
-    )
+    eviction.moment, _ = ends(_began(evidence, line, pod) or evidence.when(line) for line in lines)
     eviction.node_id = best_known(pod.node_id, *map(evidence.node_ids.of, lines))
     return not (eviction.cause in DELETING_CAUSES and _had_ended(evidence, pod, eviction.moment))
 

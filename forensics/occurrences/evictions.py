@@ -92,6 +92,10 @@ class Cycle(Struct, eq=False):
         return _pods_named(line) if (line := self.line(Kind.PODS_RANKED)) else ()
 
     @property
+    def is_ranking_cut(self) -> bool:
+        return isinstance(line := self.line(Kind.PODS_RANKED), PodList) and line.is_cut
+
+    @property
     def exempt(self) -> set[str | None]:
         return {line.pod for line in self.lines if line.kind is Kind.POD_EXEMPT}
 

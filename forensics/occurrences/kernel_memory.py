@@ -129,6 +129,11 @@ class Dump:
         return path is not None and place(path).level == "other"
 
     @property
+    def dirty_bytes(self) -> int:
+        amounts = (self.figures[f"{kind}dirty"] + self.figures[f"{kind}writeback"] for kind in ("", "file_", "total_"))
+        return 0 if self.is_global else max(amounts)
+
+    @property
     def ram_bytes(self) -> int | None:
         return (
             self.figures["pages_ram"] - self.figures["pages_reserved"]

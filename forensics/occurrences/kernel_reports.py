@@ -40,7 +40,9 @@ _PROVE_A_RUN = (
     *_DEATHS,
     Kind.OOM_GROUP,
     Kind.OOM_REAPED,
+    Kind.OOM_NO_VICTIM,
 )
+_ONE_SWEEP_US = 100  # Only a group kill's lines come so fast: each run of the killer first weighs every task.
 _QUIET_US = 15 * SECOND_US  # A slow console stretches a report, but never leaves it silent this long.
 _REAPED_WITHIN_US = 60 * SECOND_US
 _UNBROKEN_US = 2 * SECOND_US
@@ -191,13 +193,19 @@ def _start(lines: list[Message]) -> tuple[int, int]:
     return (line.stamp and line.stamp.wall_us) or line.uptime_us or 0, _STAGES.get(line.kind, 0)
 
 
+def _is_of_another_log(earlier: Message, line: Message) -> bool:
+    """Return whether one has only a date and the other only an uptime, as where two logs were pasted together."""
+    clocks = [(message.stamp is not None, message.uptime_us is not None) for message in (earlier, line)]
+    return sorted(clocks) == [(False, True), (True, False)]
+
+
 def _continues(report: KernelReport, line: Message, following: Message | None, mark: Kind | None) -> bool:
     kind, stage = line.kind, _STAGES[line.kind]
     step = _microseconds_between(report.timed, line) if report.timed else line.delta_us
     is_separated = mark is Kind.SEPARATOR
     if is_separated if step is None else not -SECOND_US <= step <= (_UNBROKEN_US if is_separated else _QUIET_US):
         return False
-    if kind is Kind.OOM_INVOKED:
+    if kind is Kind.OOM_INVOKED or (report.timed and _is_of_another_log(report.timed, line)):
         return False
     if isinstance(line, Kill) and kind in _DEATHS:
         return _is_its_death(report, line, following, step)
@@ -219,6 +227,8 @@ def _is_its_death(report: KernelReport, line: Kill, following: Message | None, s
         return True
     if report.is_group:  # A rate-limited report starts at its kill line, and its own group line follows.
         return (step or 0) <= _UNBROKEN_US and not (following and following.kind is Kind.OOM_GROUP)
+    if report.dead and line.uptime_us is not None and step is not None and 0 < step <= _ONE_SWEEP_US:
+        return Kind.OOM_CHOSE not in report.lines
     summary = report.record(OomScope, Kind.OOM_SUMMARY)
     if report.dead or (summary and summary.pid not in (None, line.pid) and Kind.OOM_CHOSE not in report.lines):
         return False

@@ -1,8 +1,8 @@
 """OOM kills: kernel reports, the events that repeat them, and the flags that they leave on containers."""
 
 from collections import defaultdict
-from collections.abc import Iterable
-from itertools import chain
+from collections.abc import Iterable, Iterator
+from itertools import chain, zip_longest
 
 from msgspec import Struct, field
 
@@ -13,9 +13,10 @@ from forensics.evidence.nearby import Nearby
 from forensics.evidence.nodes import NodeId, may_be_same, node_name
 from forensics.evidence.pods import PodRecord
 from forensics.occurrences import kernel_memory
-from forensics.occurrences.kernel_reports import KernelReport, kernel_reports
+from forensics.occurrences.kernel_reports import GLOBAL_PREFIX, KernelReport, kernel_reports
 from parsers.records.common import Kind, Message
 from parsers.records.kernel import (
+    Kill,
     UserspaceKill,
     Victim,
 )
@@ -60,6 +61,20 @@ class OomKill(Struct, eq=False):
         lines = [report.victim for report in self.reports if report.victim]
         lines += [line for line in self.corroborations if isinstance(line, Victim) and line.pid]
         return min(lines, key=_lacks, default=None)
+
+    @property
+    def times(self) -> int:
+        """Return how many kills it stands for at least. An event that names no process counts its repeats."""
+        return max((line.count or 1 for line in self.corroborations if not getattr(line, "pid", None)), default=1)
+
+    @property
+    def refutes_system_oom(self) -> bool:
+        is_in_a_cgroup = any(map(kernel_memory.is_in_a_cgroup, self.reports)) or (
+            isinstance(self.victim, Kill) and self.victim.prefix not in (None, GLOBAL_PREFIX)
+        )
+        return is_in_a_cgroup and any(
+            line.kind is Kind.SYSTEM_OOM and getattr(line, "pid", None) for line in self.corroborations
+        )
 
     @property
     def level(self) -> str | None:
@@ -111,6 +126,14 @@ def _is_same_process(evidence: Evidence, known: Victim, line: Victim) -> bool:
 
 def _repeats_oomd(line: Victim) -> bool:
     return isinstance(line, UserspaceKill) and line.role == "echo"
+
+
+def _with_victims(lines: list[Victim]) -> Iterator[Victim]:
+    """Leave out each signal to a cgroup that the next line shows to have been empty."""
+    is_empty = [isinstance(line, UserspaceKill) and line.role == "nobody" for line in lines]
+    for line, following, own, its in zip_longest(lines, lines[1:], is_empty, is_empty[1:]):
+        if not own and not (its and line.kind is Kind.USERSPACE_KILL and 0 < following.position - line.position <= 2):
+            yield line
 
 
 class _Merger:
@@ -183,6 +206,7 @@ class _Merger:
 
     def add_corroborations(self) -> None:
         corroborations = self.evidence.messages_as(Victim, Kind.KILL_REPORTED, Kind.SYSTEM_OOM, Kind.USERSPACE_KILL)
+        corroborations = list(_with_victims(corroborations))
         without_pid: dict[NodeId | None, Nearby[OomKill]] = defaultdict(Nearby)
         for line in sorted(corroborations, key=lambda line: (not line.pid, _repeats_oomd(line))):
             node_id = self.evidence.node_ids.of(line)

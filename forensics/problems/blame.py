@@ -4,7 +4,7 @@ from enum import Enum, auto
 
 from msgspec import Struct
 
-from forensics.evidence.pods import PodRecord
+from forensics.evidence.pods import PodRecord, PodSpec
 from forensics.replays.past import Growth
 from forensics.verdicts.shortages import Holding, Remainder, Shortage
 from forensics.verdicts.verdict import Verdict
@@ -24,6 +24,8 @@ class Sign(Enum):
     HEAP_ABOVE_LIMIT = auto()
     SAMPLES_REACH_LIMIT = auto()
     NODE_HAD_SPARE = auto()
+    VICTIM_FILLED_IT = auto()
+    TOO_SMALL_TO_START = auto()
 
 
 class Blame(Struct, frozen=True):
@@ -37,6 +39,8 @@ class Blame(Struct, frozen=True):
     signs: tuple[Sign, ...] = ()
     reason: str | None = None  # As a controller stated it.
     growth: Growth | None = None
+    lone_spec: PodSpec | None = None  # The only limit in a paste, taken to be the only victim's.
+    may_be_own_limit: bool = False  # The culprit is unknown, and nothing points away from the usual one.
 
 
 def workload_party(pod: PodRecord | None, container: str | None = None) -> Party:
@@ -53,3 +57,10 @@ def workload_key(verdict: Verdict) -> tuple[object, ...]:
         return pod.namespace, workload_party(pod).name or pod.uid
     process = verdict.facts.victim_name if isinstance(verdict.facts, OomFacts) else None
     return None, process or (run and run.id)
+
+
+def manifests_party(spec: PodSpec) -> Party:
+    shown = spec.shown
+    return Party(
+        "workload", shown.workload or (shown.pod and f"Pod/{shown.pod}"), shown.namespace, spec.containers[0].name
+    )

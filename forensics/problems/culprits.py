@@ -5,17 +5,17 @@ from collections import defaultdict
 from msgspec.structs import replace
 
 from forensics.evidence.index import Evidence
-from forensics.evidence.moments import is_after
+from forensics.evidence.moments import Moment, are_within, is_after, seconds_between
 from forensics.evidence.nearby import Nearby
-from forensics.evidence.nodes import NodeId
+from forensics.evidence.nodes import NodeId, node_name
 from forensics.evidence.settings import HIGH
 from forensics.mechanisms.disk import DEFAULT_EVICTION_START_PERCENT
-from forensics.problems.blame import UNKNOWN, Blame, workload_party
+from forensics.problems.blame import UNKNOWN, Blame, manifests_party, workload_party
 from forensics.problems.holders import blame_shortage
 from forensics.problems.statuses import OWN_LIMITS, Statuses
 from forensics.verdicts.evictions import EvictionVerdict
 from forensics.verdicts.images import MAX_AGE
-from forensics.verdicts.oom_kills import OomVerdict
+from forensics.verdicts.oom_kills import OomDoubt, OomVerdict
 from forensics.verdicts.shortages import Seen, Shortage
 from forensics.verdicts.verdict import Verdict
 from parsers.records.node_logs import Controller
@@ -30,6 +30,8 @@ _CALLERS = {controller.value: controller.value for controller in Controller} | {
     Controller.DRAIN.value: "drain",
 }
 _KILLED_IN_AN_EPISODE_S = 30
+_FALLS_SILENT_S = 180  # A node is marked NotReady 50 s after its last heartbeat.
+_GC_PERIOD_S = 330
 
 
 def _unit(path: str) -> str | None:
@@ -64,7 +66,9 @@ class Culprits:
         self._with_deletions = {verdict.caused_by for verdict in verdicts if verdict.kind is FindingKind.IMAGE_DELETION}
         self._own = {shortage: blame_shortage(shortage) for shortage in dict.fromkeys(shortages.values())}
         self._on: dict[tuple[NodeId | None, bool], Nearby[Shortage]] = defaultdict(Nearby)  # Kills, and episodes.
+        self._by_resource: dict[tuple[Resource | None, str | None], list[Shortage]] = defaultdict(list)
         for shortage in self._own:
+            self._by_resource[shortage.resource, node_name(shortage.node_id)].append(shortage)
             if shortage.resource is Resource.MEMORY:
                 self._on[shortage.node_id, isinstance(shortage.verdicts[0], OomVerdict)].add(shortage, *shortage.span)
         self._known: dict[Shortage, Blame] = {}
@@ -92,7 +96,26 @@ class Culprits:
             self._known[shortage] = borrowed or own
         return self._known[shortage]
 
+    def _near(self, verdict: Verdict, resource: Resource, moment: Moment | None, within_s: int) -> Shortage | None:
+        """Return the node's shortage nearest to a moment. One without a time or a node may be beside it."""
+        places = (verdict.node, None) if verdict.node else (None,)
+        on_node = (shortage for place in places for shortage in self._by_resource.get((resource, place), ()))
+        start = verdict.start if resource is Resource.DISK else moment
+        near = [
+            shortage
+            for shortage in on_node
+            if not is_after(shortage.span[0], moment, within_s) and not is_after(start, shortage.span[1], within_s)
+        ]
+        return min(near, key=lambda shortage: abs(seconds_between(shortage.span[0], moment) or 0), default=None)
+
     def _of_oom_kill(self, verdict: OomVerdict) -> Blame:
+        lone = self._statuses.lone_specs.get(verdict)
+        blame = replace(self._of_kill(verdict), lone_spec=lone)
+        if lone and blame.culprit.type == "workload" and not blame.culprit.name and blame.basis == "likely":
+            return replace(blame, culprit=manifests_party(lone))
+        return blame
+
+    def _of_kill(self, verdict: OomVerdict) -> Blame:
         if verdict.cause in OWN_LIMITS:
             spec = self._evidence.spec_at(verdict.pod, verdict.at)
             is_shared = verdict.cause is Cause.POD_LIMIT and len(spec.running) > 1
@@ -107,7 +130,21 @@ class Culprits:
             blame = blame_shortage(Shortage(self._evidence, verdict.node_id, Resource.MEMORY, [verdict]))
             if blame.growth:
                 return replace(blame, basis="likely")
-        return Blame(UNKNOWN, "undetermined", Resource.MEMORY)
+        is_sequel = verdict.doubt is OomDoubt.REPORT_CUT and Cause.NODE_MEMORY in verdict.causes_that_fit
+        shortage = self._statuses.shortage_then(verdict) if is_sequel else None
+        if shortage and are_within(shortage.span[1], verdict.at, _KILLED_IN_AN_EPISODE_S):
+            blame = self._of_shortage(shortage)
+            return blame if blame.culprit == UNKNOWN else replace(blame, basis="likely")
+        is_usual = self._statuses.may_be_own_limit(verdict)
+        return Blame(UNKNOWN, "undetermined", Resource.MEMORY, may_be_own_limit=is_usual)
+
+    def _of_outage(self, verdict: EvictionVerdict) -> Blame | None:
+        """Return the blame of the memory shortage that a node fell silent in, before it was tainted."""
+        shortage = verdict.outage and self._near(verdict, Resource.MEMORY, verdict.outage, _FALLS_SILENT_S)
+        if not shortage or (seconds_between(shortage.span[0], verdict.outage) or -1) < 0:
+            return None
+        blame = self._of_shortage(shortage)
+        return blame if blame.culprit == UNKNOWN else replace(blame, basis="likely")
 
     def _of_image_gc(self, series: Verdict) -> Blame:
         """Return whom a series of image GC passes is blamed on.
@@ -116,6 +153,8 @@ class Culprits:
         """
         facts = series.facts
         if isinstance(facts, GcFacts) and facts.outcome == "short" and series not in self._with_deletions:
+            if shortage := self._near(series, Resource.DISK, series.end, _GC_PERIOD_S):
+                return self._of_shortage(shortage)
             start = facts.eviction_used_percent or DEFAULT_EVICTION_START_PERCENT
             if (facts.highest_usage_percent or 100) >= min(start, DEFAULT_EVICTION_START_PERCENT):
                 return Blame(UNKNOWN, "undetermined", Resource.DISK)
@@ -132,7 +171,7 @@ class Culprits:
         if cause in (*STORAGE_LIMITS, Cause.PROBE_FAILURE, Cause.GRACE_PERIOD):
             return _itself(verdict, verdict.container)
         if isinstance(verdict, EvictionVerdict):
-            return _controller(verdict)
+            return self._of_outage(verdict) or _controller(verdict)
         if cause is Cause.GC_THRESHOLD:
             return self._of_image_gc(verdict.caused_by or verdict)
         culprit = Party("setting", MAX_AGE) if cause is Cause.MAX_AGE else Party("host", node=verdict.node)

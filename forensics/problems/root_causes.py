@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from forensics.evidence.index import Evidence
 from forensics.evidence.moments import Moment, ends
@@ -13,10 +14,11 @@ from forensics.problems.blame import UNKNOWN, Blame, Sign, workload_key, workloa
 from forensics.problems.culprits import Culprits
 from forensics.problems.patterns import MemoryHistories, MemoryHistory, Trouble
 from forensics.replays.past import runs_before
-from forensics.verdicts.oom_kills import OomVerdict
+from forensics.verdicts.oom_kills import OomDoubt, OomVerdict
 from forensics.verdicts.shortages import Shortage
 from forensics.verdicts.verdict import Verdict, digest
-from reports.causes import STORAGE_LIMITS, FindingKind, Resource
+from parsers.records.objects import Container
+from reports.causes import STORAGE_LIMITS, Cause, FindingKind, Resource
 from reports.facts import EvictionFacts, OomFacts
 from reports.problems import Party, Pattern, ProblemBasis, ProblemFacts
 
@@ -36,6 +38,7 @@ class RootCause(Struct, eq=False, kw_only=True):
     pods: list[PodRecord]  # The culprit's.
     victims: list[Party]
     count: int
+    count_at_least: int
     count_is_rough: bool
     start: Moment | None
     end: Moment | None
@@ -45,6 +48,7 @@ class RootCause(Struct, eq=False, kw_only=True):
     reasons: list[str]  # As controllers stated them, the most frequent first.
     pattern: Pattern | None = None
     memory_history: MemoryHistory = field(default_factory=MemoryHistory)
+    usual: RootCause | None = None  # With an unknown culprit: the same, with its usual one.
 
     @property
     def verdicts(self) -> list[Verdict]:
@@ -55,6 +59,18 @@ class RootCause(Struct, eq=False, kw_only=True):
         return self.blame.culprit
 
     @property
+    def container(self) -> Container | None:
+        """Return the culprit's container, as it was."""
+        return self.spec.container(None if self.blame.lone_spec else self.culprit.container)
+
+    @property
+    def telling(self) -> Verdict:
+        """Return the latest verdict, but for one that says next to nothing."""
+        verdicts = (self.harms or self.verdicts)[::-1]
+        is_cut = (isinstance(verdict, OomVerdict) and verdict.doubt is OomDoubt.REPORT_CUT for verdict in verdicts)
+        return next((verdict for verdict, cut in zip(verdicts, is_cut, strict=True) if not cut), verdicts[0])
+
+    @property
     def nodes(self) -> list[str]:
         return sorted({blame.node for blame in self.blames if blame.node})
 
@@ -63,24 +79,19 @@ class RootCause(Struct, eq=False, kw_only=True):
         return bool(self.victims) and (self.culprit != UNKNOWN or self.blame.shortage is not None)
 
 
-def _key(verdict: Verdict, blame: Blame, suffered: dict[Shortage, tuple[object, ...]]) -> tuple[object, ...]:
+def _key(verdict: Verdict, blame: Blame, only_node: str | None) -> tuple[object, ...]:
+    """`only_node` is the one node that the evidence's shortages name, if there is just one."""
     culprit = blame.culprit
     if culprit.type == "workload":
-        who = (
-            (culprit.namespace, culprit.name or blame.pod.uid)
-            if blame.pod and (blame.pod.name or blame.pod.uid)
-            else workload_key(verdict)
-        )
-        return *who, culprit.container
+        if blame.pod and (blame.pod.name or blame.pod.uid):
+            return culprit.namespace, culprit.name or blame.pod.uid, culprit.container
+        if blame.holding:
+            return None, blame.holding.process, culprit.container
+        return *((culprit.namespace, culprit.name) if culprit.name else workload_key(verdict)), culprit.container
     if culprit != UNKNOWN:
         return culprit.node, culprit.name
-    if shortage := blame.shortage:
-        if shortage not in suffered:
-            harms = [verdict for verdict in shortage.verdicts if verdict.kind in HARMS]
-            workloads, kind = {workload_key(harm) for harm in harms}, (harms or shortage.verdicts)[0].kind
-            is_of_one = len(workloads) == 1 and any(harm.pod for harm in harms) and workloads != {(None, None)}
-            suffered[shortage] = kind.value, *(workloads.pop() if is_of_one else (verdict.node,))
-        return suffered[shortage]
+    if blame.shortage or verdict.cause is Cause.GC_THRESHOLD:
+        return (verdict.node or only_node,)
     return verdict.kind.value, *(workload_key(verdict) if verdict.kind in HARMS else (verdict.node,))
 
 
@@ -127,7 +138,7 @@ def _count(harms: list[Verdict], restarts: dict[PodRecord | None, int]) -> int:
 
 
 def _add_culprits_figures(problem: RootCause) -> None:
-    blame, facts, container = problem.blame, problem.facts, problem.spec.container(problem.culprit.container)
+    blame, facts, container = problem.blame, problem.facts, problem.container
     amounts = [blame.holding.amount for blame in problem.blames.values() if blame.holding]
     held = max(amounts, default=blame.remainder.amount if blame.remainder else None)
     capacity = blame.shortage.capacity if blame.shortage and held else None
@@ -186,7 +197,9 @@ def _root_cause(evidence: Evidence, key: tuple[object, ...], blames: dict[Verdic
     # The largest holding tells most, and after it the latest verdict.
     verdict = max(reversed(verdicts), key=lambda verdict: held.amount if (held := blames[verdict].holding) else 0)
     blame, restarts = blames[verdict], statuses.restarts(harms)
-    count = _count(harms, restarts) or sum(verdict.kind is FindingKind.IMAGE_DELETION for verdict in verdicts)
+    at_least = sum(harm.kill.times if isinstance(harm, OomVerdict) else 1 for harm in harms)
+    at_least = at_least or sum(verdict.kind is FindingKind.IMAGE_DELETION for verdict in verdicts)
+    count = max(at_least, _count(harms, restarts))
     start, end = ends(moment for verdict in verdicts for moment in (verdict.moment, verdict.end))
     lives = statuses.lifetimes(evidence, (harm for harm in harms if not blames[harm].shortage))
     reasons = _most_frequent_first([str(blame.reason) for blame in blames.values() if blame.reason])
@@ -200,10 +213,11 @@ def _root_cause(evidence: Evidence, key: tuple[object, ...], blames: dict[Verdic
         pods=list({blame.pod: None for blame in blames.values() if blame.pod}),
         victims=_victims(blames, harms),
         count=count,
+        count_at_least=at_least,
         count_is_rough=count > len(harms) > 0,
         start=start,
         end=end,
-        spec=evidence.spec_at(blame.pod, verdict.at),
+        spec=blame.lone_spec or evidence.spec_at(blame.pod, verdict.at),
         facts=ProblemFacts(
             lifetime_seconds=statuses.typical(lives),
             restart_count=max(restarts.values(), default=0) or None,
@@ -219,6 +233,17 @@ def _root_cause(evidence: Evidence, key: tuple[object, ...], blames: dict[Verdic
     return problem
 
 
+def _usual(evidence: Evidence, problem: RootCause) -> RootCause | None:
+    """Return the problem as it would be if the victim's own limit ran out, where nothing speaks against that."""
+    if not all(blame.may_be_own_limit for blame in problem.blames.values()):
+        return None
+    blames = {
+        kill: replace(blame, culprit=workload_party(kill.pod, kill.container), pod=kill.pod)
+        for kill, blame in problem.blames.items()
+    }
+    return _root_cause(evidence, (), blames)
+
+
 def _rank(problem: RootCause) -> tuple[object, ...]:
     latest = problem.end.at if problem.end and problem.end.is_utc else 0
     return not problem.harms, not problem.harmed_others, -problem.count, -latest, problem.id
@@ -228,15 +253,17 @@ def root_causes(evidence: Evidence, verdicts: list[Verdict], shortages: dict[Ver
     """Return them worst first. Every verdict belongs to exactly one."""
     culprits = Culprits(evidence, verdicts, shortages)
     groups: dict[tuple[object, ...], dict[Verdict, Blame]] = defaultdict(dict)
-    suffered: dict[Shortage, tuple[object, ...]] = {}
+    named = {verdict.node for verdict in shortages} - {None}
+    only_node = named.pop() if len(named) == 1 else None
     for verdict in verdicts:
         blame = culprits.of(verdict)
         resource = blame.resource.value if blame.resource else None
-        groups[resource, blame.culprit.type, *_key(verdict, blame, suffered)][verdict] = blame
+        groups[resource, blame.culprit.type, *_key(verdict, blame, only_node)][verdict] = blame
     causes, memory_histories = (
         [_root_cause(evidence, key, blames) for key, blames in groups.items()],
         MemoryHistories(evidence),
     )
     for problem in causes:
         _add_memory_history(evidence, memory_histories, problem)
+        problem.usual = _usual(evidence, problem)
     return sorted(causes, key=_rank)

@@ -13,9 +13,10 @@ from forensics.evidence.pods import PodRecord, PodSpec
 from forensics.history.loading import history_of
 from forensics.history.queries import Available
 from forensics.problems.blame import Sign, workload_key
-from forensics.replays.past import reached_limit, runs_before
+from forensics.problems.lone_specs import lone_specs
+from forensics.replays.past import NEAR_LIMIT, reached_limit, runs_before
 from forensics.verdicts.oom_aftermath import KILLED_EXITS
-from forensics.verdicts.oom_kills import OomVerdict
+from forensics.verdicts.oom_kills import OomDoubt, OomVerdict
 from forensics.verdicts.shortages import Shortage
 from forensics.verdicts.verdict import Verdict
 from parsers.records.objects import Container
@@ -26,6 +27,8 @@ OWN_LIMITS = (Cause.CONTAINER_LIMIT, Cause.POD_LIMIT)
 _NEAR_A_SHORTAGE_S = 300
 _TOGETHER_US = 5 * SECOND_US  # Pods that die this close together on one node point to the node.
 _STARTUP_S = 60
+TINY_LIMIT_BYTES = 16 << 20
+CROWDED_HEAP = 0.8  # Of the limit.
 
 
 def heap_limit(container: Container | None, spec: PodSpec) -> int | None:
@@ -35,6 +38,11 @@ def heap_limit(container: Container | None, spec: PodSpec) -> int | None:
     limit = container.memory_limit_bytes or spec.shown.memory_limit_bytes
     by_share = max(int(limit * heap.percent / 100), heap.initial_bytes or 0) if limit and heap.percent else None
     return heap.limit_bytes or by_share
+
+
+def died_in_runc(kill: OomVerdict) -> bool:
+    """Return whether the runtime's own setup was killed, before the container's program ran."""
+    return kill.doubt is OomDoubt.AT_START or (kill.facts.victim_name or "").startswith("runc")
 
 
 def restarts(kills: Iterable[Verdict]) -> dict[PodRecord | None, int]:
@@ -100,6 +108,7 @@ class Statuses:
                     self._bare_kills[verdict.node_id].append((verdict.moment.at, verdict.pod.label))
         for kills in self._bare_kills.values():
             kills.sort()
+        self.lone_specs = lone_specs(evidence, [verdict for verdict in verdicts if isinstance(verdict, OomVerdict)])
         self._has_own_limits = any(verdict.cause in OWN_LIMITS for verdict in verdicts)
         self._runs = runs_before(evidence, verdicts)
         self._sampled: dict[OomVerdict, tuple[Sign, ...]] = {}
@@ -123,9 +132,14 @@ class Statuses:
             return None
         return None if reached_limit(self._runs.get(kill)) else history.exhausted(kill.node_id, kill.at)
 
+    def _spec(self, kill: OomVerdict) -> tuple[PodSpec, Container | None]:
+        if lone := self.lone_specs.get(kill):
+            return lone, lone.containers[0]
+        spec = self.evidence.spec_at(kill.pod, kill.at)
+        return spec, spec.container(kill.container)
+
     def _limit(self, kill: OomVerdict) -> int | None:
-        spec, run = self.evidence.spec_at(kill.pod, kill.at), self._runs.get(kill)
-        container = spec.container(kill.container)
+        (spec, container), run = self._spec(kill), self._runs.get(kill)
         declared = (container.memory_limit_bytes if container else None) or spec.shown.memory_limit_bytes
         return declared or (run.limit_bytes if run else None)
 
@@ -176,15 +190,23 @@ class Statuses:
 
     def signs(self, kill: OomVerdict) -> tuple[Sign, ...]:
         """Return the signs that a container died at its own limit, or none if any sign disagrees."""
-        if not kill.pod and not kill.run:
+        if not kill.pod and not kill.run and kill not in self.lone_specs:
             return ()
-        spec = self.evidence.spec_at(kill.pod, kill.at)
-        container, limit = spec.container(kill.container), self._limit(kill)
+        (spec, container), limit = self._spec(kill), self._limit(kill)
         is_spec_unknown = not (container and container.has_spec)
         if not limit and not (is_spec_unknown and self._has_own_limits):
             return ()
         signs = self._of_the_workload((workload_key(kill), kill.container))
         if not (limit or Sign.AT_LIMIT_BEFORE in signs) or self._points_to_node(kill):
             return ()
-        signs += self._in_samples(kill)
-        return (*signs, Sign.HEAP_ABOVE_LIMIT) if limit and (heap_limit(container, spec) or 0) >= limit else signs
+        holds = {
+            Sign.HEAP_ABOVE_LIMIT: limit and (heap_limit(container, spec) or 0) >= limit,
+            Sign.VICTIM_FILLED_IT: limit and (kill.facts.victim_anon_rss_bytes or 0) >= NEAR_LIMIT * limit,
+            Sign.TOO_SMALL_TO_START: limit and limit <= TINY_LIMIT_BYTES and died_in_runc(kill),
+        }
+        return *signs, *self._in_samples(kill), *(sign for sign, is_there in holds.items() if is_there)
+
+    def may_be_own_limit(self, kill: OomVerdict) -> bool:
+        return kill.causes_that_fit[:1] in ((Cause.CONTAINER_LIMIT,), (Cause.POD_LIMIT,)) and not self._points_to_node(
+            kill
+        )

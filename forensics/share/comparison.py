@@ -2,10 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable
+from operator import ne
 from typing import NamedTuple
 
 import msgspec
 
+from forensics.narration.gaps import NO_LOGS
 from forensics.share.vocabulary import is_known
 from parsers.records.texts import Holds
 from reports.document import Finding, Report
@@ -130,9 +132,9 @@ def compare(real: Report, sent: Report, rename: Rename) -> Comparison:
         {problem.id: ours.problem(problem, {}) for problem in real.problems},
         {problem.id: theirs.problem(problem, ids) for problem in sent.problems},
     )
-    if not real.findings and Counter(detail.label for detail in real.gaps) != Counter(
-        detail.label for detail in sent.gaps
-    ):
+    # A ticket leaves out untroubled pods, and with them the nodes that only they name.
+    gaps = (Counter(gap.label for gap in report.gaps if gap.label != NO_LOGS) for report in (real, sent))
+    if not real.findings and ne(*gaps):
         differences.append(Difference("the headline", ("gaps",)))
     incidents = {frozenset(incident.findings): incident.id for incident in real.incidents}
     incident_ids = {

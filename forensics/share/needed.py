@@ -10,6 +10,7 @@ from parsers.records.node_logs import Image
 from parsers.records.samples import Series
 from parsers.records.sources import Records
 from reports.facts import DeletionFacts, EvictionFacts, OomFacts
+from reports.spelling import qualified
 
 # Without these, a report with no findings would read as an all-clear.
 _UNEXPLAINED = frozenset({Kind.MENTION, Kind.LOOK_ALIKE, Kind.POD_ROW, Kind.CONTAINER_ENDED})
@@ -26,6 +27,7 @@ def _pods(analysis: Analysis, short_nodes: set[str | None]) -> set[PodRecord]:
     named = {verdict.pod for verdict in analysis.verdicts} | {
         pod for problem in analysis.root_causes for pod in problem.pods
     }
+    labels |= {qualified(loop.namespace, loop.pod) for loop in analysis.report.restarts}
     workloads = {(pod.namespace, pod.workload) for pod in named if pod and pod.workload}
     return {
         pod

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from forensics.evidence.index import Evidence
-from forensics.evidence.moments import is_after, seconds_between
+from forensics.evidence.moments import Moment, ends, is_after, seconds_between
 from forensics.evidence.nodes import NodeId, node_name
 from forensics.evidence.pods import PodRecord
 from forensics.evidence.snapshots import agreed
@@ -39,6 +39,7 @@ class Tainted(NamedTuple):
     key: str | None
     reason: str | None
     origins: list[Origin]
+    outage: Moment | None
 
 
 def controller_of(user: str) -> str:
@@ -158,4 +159,4 @@ class Signs:
         ]
         key = next(iter(taints)) if len(taints) == 1 else None
         origins = [*([taints[key]] if key else []), *(line.origin for line in outages[:1])]
-        return Tainted(key, Reason.NOT_READY.value if outages else None, origins)
+        return Tainted(key, Reason.NOT_READY.value if outages else None, origins, ends(map(evidence.when, outages))[0])

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from forensics.evidence.containers import Run
 from forensics.evidence.index import Evidence
-from forensics.evidence.moments import is_after
+from forensics.evidence.moments import Moment, is_after
 from forensics.evidence.pods import PodRecord, PodSpec
 from forensics.mechanisms.eviction import over_request
 from forensics.occurrences.evictions import Cycle, Eviction, is_bare_condition, pressure_cause, resource_of
@@ -24,6 +24,7 @@ from parsers.records.node_logs import (
 )
 from reports.causes import PRESSURES, STORAGE_LIMITS, Basis, Cause, FindingKind
 from reports.facts import EvictionFacts, RankedPod
+from reports.spelling import Count
 
 IN_BYTES = (Cause.MEMORY_PRESSURE, Cause.DISK_PRESSURE)
 _SIGNALS = {
@@ -61,7 +62,7 @@ _RANKED_BY: dict[Decided, Literal["request", "priority", "usage"]] = {
 class Ranking(Struct, frozen=True):
     """A pod's place in the kubelet's ranking."""
 
-    ranked: int
+    ranked: Count
     decided: Decided
     rival: RankedPod | None
     exempt_before: list[str]
@@ -85,6 +86,7 @@ class EvictionVerdict(Verdict, kw_only=True):
     is_reason_likely: bool = False
     taint_key: str | None = None
     taints_shown: tuple[str, ...] = ()  # The NoExecute keys on any node, where its own node is unknown.
+    outage: Moment | None = None  # When its node stopped reporting, where that led to the taint.
     is_device_taint: bool = False
     budget_exists: bool = False  # A disruption budget held the eviction up, or was bypassed.
     doubt: EvictionDoubt | None = None
@@ -111,6 +113,8 @@ def _add_shortage(evidence: Evidence, lines: list[Message], verdict: EvictionVer
         running = {container.name for container in evidence.spec_at(verdict.pod, verdict.at).running}
         verdict.figures_are_the_pods = None in named or (bool(running) and running <= named)
         verdict.unnamed_containers = () if None in named else tuple(sorted(filter(None, running - named)))
+    else:
+        verdict.uses = max((line.uses or () for line in said), key=len, default=())
     with_figures = [line for line in said if line.available is not None or line.threshold is not None]
     if not (measured := min(with_figures, key=lambda line: line.available is None, default=None)):
         return
@@ -176,18 +180,19 @@ def _ranking(evidence: Evidence, cycle: Cycle, rank: int, verdict: EvictionVerdi
     return rows
 
 
-def _place(rows: list[RankedPod], rank: int) -> Ranking:
+def _place(rows: list[RankedPod], rank: int, *, is_cut: bool) -> Ranking:
     own, before = rows[rank - 1], rows[: rank - 1]
     rival = next((row for row in rows[rank:] if not row.exempt), None)
     if not rival:
-        decided = Decided.NO_RIVAL
+        decided = Decided.UNKNOWN if is_cut else Decided.NO_RIVAL
     elif own.over_request and rival.over_request is False:
         decided = Decided.BY_REQUEST
     elif own.priority is not None and rival.priority is not None and own.priority < rival.priority:
         decided = Decided.BY_PRIORITY
     else:
         decided = Decided.UNKNOWN
-    return Ranking(len(rows), decided, rival, [row.pod for row in before] if all(row.exempt for row in before) else [])
+    ranked = Count(len(rows), None if is_cut else len(rows))
+    return Ranking(ranked, decided, rival, [row.pod for row in before] if all(row.exempt for row in before) else [])
 
 
 def _add_ranking(evidence: Evidence, verdict: EvictionVerdict) -> None:
@@ -196,7 +201,8 @@ def _add_ranking(evidence: Evidence, verdict: EvictionVerdict) -> None:
     if rank := cycle.rank(verdict.pod.namespace, verdict.pod.name):
         rows, facts = _ranking(evidence, cycle, rank, verdict), verdict.facts
         facts.rank, facts.ranking = rank, rows[: rank + _LISTED_PODS]
-        facts.ranking_complete, verdict.place = len(rows) <= rank + _LISTED_PODS, _place(rows, rank)
+        facts.ranking_complete = len(rows) <= rank + _LISTED_PODS and not cycle.is_ranking_cut
+        verdict.place = _place(rows, rank, is_cut=cycle.is_ranking_cut)
         facts.ranked_by = _RANKED_BY.get(verdict.place.decided)
         verdict.cite([cycle.line(Kind.PODS_RANKED)])
     verdict.cite(cycle.lines[:1])
@@ -217,7 +223,7 @@ def _add_actor(evidence: Evidence, lines: list[Message], verdict: EvictionVerdic
     elif verdict.cause is Cause.TAINT:
         verdict.is_device_taint = any(line.reason == Reason.DEVICE_TAINT for line in said)
         if not verdict.is_device_taint:
-            verdict.taint_key, verdict.stated_reason, origins = signs.taint(verdict.eviction)
+            verdict.taint_key, verdict.stated_reason, origins, verdict.outage = signs.taint(verdict.eviction)
             verdict.cited += origins
             verdict.taints_shown = () if verdict.node else signs.no_execute_keys
     elif verdict.cause is Cause.NODE_SHUTDOWN and (notice := signs.spot_notice(verdict.eviction)):

@@ -37,6 +37,7 @@ class KillVerdict(Verdict, kw_only=True):
     probe: str | None = None
     restart_was_announced: bool = False
     grace_s: int | None = None
+    was_forced: bool = False  # The runtime logged that it sent the signal.
     was_restarted: bool = False  # In the same pod, so no deletion stopped it.
     kernel_log_is_whole: bool = False  # And shows no OOM kill of it.
 
@@ -123,6 +124,8 @@ def judge_exits(evidence: Evidence, oom_kills: list[OomKill], evictions: list[Ev
         # A probe's event may be about any run, so it outranks an OOM kill only on a shared clock.
         if is_oom and (verdict.cause is Cause.UNDETERMINED or not _outlived(kill, ended, stops, run)):
             continue
+        verdict.was_forced = bool(forced := run.said(Kind.CONTAINER_FORCED))
+        verdict.cite(forced)
         verdict.was_restarted = run.status is not None and run.status.slot == "lastState"
         verdict.kernel_log_is_whole = node_id not in with_kills and evidence.is_whole(node_id, Channel.KERNEL, ended)
         verdict.identify(*((run.id,) if run.id else (run.pod and run.pod.label, run.name, ended and ended.at)))

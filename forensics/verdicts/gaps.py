@@ -37,6 +37,7 @@ class Gaps(Struct, frozen=True, kw_only=True):
     start: Moment | None
     end: Moment | None
     absent: list[EvidencePart]
+    unlogged: list[str]  # The nodes without any log, where others have one.
     unexplained_rows: dict[PodRecord, PodRow]
     mentions: list[Mention]  # Of incidents, with no finding to account for them.
     drains_announced: list[Disruption]  # With no evicted pod shown.
@@ -111,10 +112,11 @@ def find_gaps(evidence: Evidence, verdicts: list[Verdict]) -> Gaps:
             other_exits[line.exit_code or 0].add(line.pod)
     start, end = ends(evidence.when(line) for log in evidence.logs.values() for line in log.edges)
     choosing = evidence.of(Kind.PODS_RANKED, Kind.POD_EXEMPT, Kind.NOBODY_EVICTED, Kind.MUST_EVICT)
+    nodes = {node.name for node in evidence.nodes if node.name} | {pod.node for pod in records.pods if pod.node}
+    logged = {node.name for node, _ in evidence.logs}
     return Gaps(
-        nodes=sorted(
-            {node.name for node in evidence.nodes if node.name} | {pod.node for pod in records.pods if pod.node}
-        ),
+        nodes=sorted(nodes),
+        unlogged=sorted(nodes - logged) if logged and (len(nodes) > 1 or "" not in logged) else [],
         pods=sum(bool(pod.snapshots) for pod in identity.pods),
         events=sum(source.events for source in records.sources),
         lines=sum(source.lines or 0 for source in records.sources),

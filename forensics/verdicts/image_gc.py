@@ -23,6 +23,8 @@ class GcVerdict(Verdict, kw_only=True):
     facts: GcFacts
     first_usage_percent: int | None = None  # Of the first pass that shows it.
     runtime_refused: bool = False  # A deletion of the last pass.
+    images_were_in_use: bool = False  # By containers that the kubelet does not count.
+    disk_bytes: int | None = None  # As the kubelet rounded it.
     lowered_imagefs: str | None = None  # People lower this threshold to keep images, which image GC ignores.
 
 
@@ -81,6 +83,9 @@ def judge_series(evidence: Evidence, passes: list[Sweep]) -> GcVerdict:
     verdict.runtime_refused = any(isinstance(line, Freeing) and line.trouble for line in last.lines) or any(
         removal.has_failed for removal in last.removals
     )
+    said = [line for line in last.lines if isinstance(line, Freeing)]
+    verdict.images_were_in_use = any(line.trouble == "in use" for line in said)
+    verdict.disk_bytes = next((line.size_bytes for line in said if line.size_bytes), None)
     verdict.date(start, start, end)
     verdict.cite([*first.lines[:1], last.shortfall])
     settings = evidence.settings_at(first.node_id, start)

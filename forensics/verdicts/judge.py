@@ -60,7 +60,8 @@ def _unordered(evidence: Evidence) -> list[Verdict]:
             causes, moment = (Cause.DISK_PRESSURE, Cause.INODE_PRESSURE), evidence.when(deletion.removal.lines[0])
             if episode := episodes.at(deletion.node_id, causes, moment):
                 deletion.caused_by = pressure[episode]
-    found += (judge_oom_kill(evidence, episodes, kill) for kill in kills)
+    refuted_on = {kill.node_id for kill in kills if kill.corroborations and kill.refutes_system_oom}
+    found += (judge_oom_kill(evidence, episodes, kill, refuted_on) for kill in kills)
     found += judge_exits(evidence, kills, evicted)
     systems = Systems(evidence)
     for verdict in found:

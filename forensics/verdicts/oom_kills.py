@@ -1,11 +1,12 @@
 """Which limit ran out, what filled it and who died."""
 
+from collections.abc import Container
 from enum import Enum, auto
 from typing import ClassVar
 
 from forensics.evidence.index import Evidence
 from forensics.evidence.moments import Moment, is_after, seconds_between
-from forensics.evidence.nodes import node_name
+from forensics.evidence.nodes import NodeId, node_name
 from forensics.evidence.pods import requested
 from forensics.mechanisms import oom
 from forensics.occurrences.kernel_memory import Dump, is_in_a_cgroup
@@ -38,6 +39,7 @@ class OomDoubt(Enum):
     OLD_KUBELETS_EVENT = auto()
     VICTIM_ALONE = auto()
     REPORT_CUT = auto()
+    NO_VICTIM = auto()
     AT_START = auto()
     MAIN_OUTLIVED = auto()
     STATUS_ALONE = auto()
@@ -71,7 +73,7 @@ def _announces_every_kill(evidence: Evidence, kill: OomKill) -> bool:
     return is_printf or (evidence.minor(kill.node_id, kill.moment) or 21) < 21
 
 
-def _conclude(evidence: Evidence, kill: OomKill, verdict: OomVerdict) -> None:
+def _conclude(evidence: Evidence, kill: OomKill, verdict: OomVerdict, is_refuted: bool) -> None:
     kinds = {line.kind for line in kill.corroborations}
     lines = (line for line in (kill.victim, *kill.corroborations) if isinstance(line, Kill))
     prefixes = {line.prefix for line in lines if line.prefix and line.kind in (Kind.OOM_KILLED, Kind.KILL_REPORTED)}
@@ -81,14 +83,18 @@ def _conclude(evidence: Evidence, kill: OomKill, verdict: OomVerdict) -> None:
     elif Kind.USERSPACE_KILL in kinds and not kill.reports:
         verdict.conclude(Cause.USERSPACE_KILLER, Basis.STATED)
     elif GLOBAL_PREFIX in prefixes or (
-        Kind.SYSTEM_OOM in kinds and not prefixes and not _announces_every_kill(evidence, kill)
+        Kind.SYSTEM_OOM in kinds and not prefixes and not is_refuted and not _announces_every_kill(evidence, kill)
     ):
         verdict.conclude(Cause.NODE_MEMORY, Basis.INFERRED if kill.run_is_inferred else Basis.STATED)
 
 
 def _add_victim(kill: OomKill, dump: Dump | None, facts: OomFacts) -> None:
     if victim := kill.victim:
-        facts.victim_pid, facts.victim_name = victim.pid, victim.process
+        row = dump.victim_row if dump else None
+        facts.victim_pid, facts.victim_name = (
+            victim.pid,
+            victim.process or (row.process if row else None),
+        )
         facts.oom_score_adj, facts.victim_anon_rss_bytes = victim.oom_score_adj, victim.anon_rss_bytes
         facts.victim_shmem_rss_bytes = victim.shmem_rss_bytes or None
         if victim.oom_score_adj is None and dump and dump.victim_row:
@@ -103,6 +109,7 @@ def _add_memory(dump: Dump, verdict: OomVerdict) -> None:
     facts.node_memory_bytes = facts.node_memory_bytes or dump.ram_bytes
     if used and (kind := oom.dominant(breakdown, used)):
         facts.dominant_memory, facts.memory_breakdown = kind, breakdown
+    facts.dirty_bytes = dump.dirty_bytes or None
 
 
 def _add_pod_facts(evidence: Evidence, kill: OomKill, verdict: OomVerdict, moment: Moment | None) -> None:
@@ -175,7 +182,8 @@ def _doubt(kill: OomKill, facts: OomFacts) -> OomDoubt:
     if kill.victim:
         return OomDoubt.VICTIM_ALONE
     if kill.reports:
-        return OomDoubt.REPORT_CUT
+        is_in_vain = any(Kind.OOM_NO_VICTIM in report.lines for report in kill.reports)
+        return OomDoubt.NO_VICTIM if is_in_vain else OomDoubt.REPORT_CUT
     if (status and status.reason == FLAGGED[1]) or Kind.START_OOM_KILLED in kinds:
         return OomDoubt.AT_START
     if status and facts.exit_code not in (None, *KILLED_EXITS):
@@ -218,13 +226,16 @@ def _identity(kill: OomKill, verdict: OomVerdict) -> tuple[object, ...]:
     return verdict.node, kill.pod and kill.pod.label, verdict.container, times
 
 
-def judge_oom_kill(evidence: Evidence, episodes: Episodes, kill: OomKill) -> OomVerdict:
+def judge_oom_kill(
+    evidence: Evidence, episodes: Episodes, kill: OomKill, refuted_on: Container[NodeId | None]
+) -> OomVerdict:
+    """`refuted_on` are the nodes where a kernel line shows that the kubelet calls any kill a system OOM."""
     node_id = kill.pod.node_id if kill.pod and node_name(kill.pod.node_id) else kill.node_id
     run, facts = kill.run, OomFacts()
     verdict = OomVerdict(
         node_id=node_id, facts=facts, kill=kill, pod=kill.pod, run=run, container=run.name if run else None
     )
-    _conclude(evidence, kill, verdict)
+    _conclude(evidence, kill, verdict, kill.node_id in refuted_on)
     report = max(kill.reports, key=lambda report: sum(map(len, report.lines.values())), default=None)
     verdict.dump = dump = Dump(report, verdict.cause is Cause.NODE_MEMORY) if report else None
     header = next((line for report in kill.reports if (line := report.record(OomInvoked, Kind.OOM_INVOKED))), None)

@@ -8,13 +8,14 @@ from functools import cached_property
 from msgspec import Struct
 
 from forensics.evidence.index import Evidence
-from forensics.evidence.moments import Moment, are_within, ends, is_after
+from forensics.evidence.moments import Moment, are_apart, are_within, ends, is_after
 from forensics.evidence.nodes import NodeId, node_name
 from forensics.evidence.pods import PodRecord
 from forensics.evidence.snapshots import Dated, nearest
 from forensics.occurrences.pressure import causes_of_condition, transition_s
 from forensics.verdicts.evictions import EvictionVerdict
-from forensics.verdicts.oom_kills import OomVerdict
+from forensics.verdicts.oom_choice import HELPERS
+from forensics.verdicts.oom_kills import OomDoubt, OomVerdict
 from forensics.verdicts.task_holders import programs
 from forensics.verdicts.verdict import Verdict
 from parsers.records.common import Origin
@@ -24,6 +25,7 @@ from reports.causes import CAUSES, PRESSURES, Cause, Resource
 _DEFAULT_MEMORY_FLOOR_BYTES = 100 << 20
 _STATISTICS_HOLD_S = 3600  # Statistics taken further from a shortage say nothing of it.
 _RELAPSE_S = 300  # The kubelet's own default for pressure to count as over.
+_ONE_SHORTAGE_S = 75
 _MEASURES = {Resource.MEMORY: "memory", Resource.DISK: "nodefs", Resource.INODES: "nodefs", Resource.PIDS: "pids"}
 
 
@@ -79,6 +81,7 @@ class Shortage(Struct, eq=False, dict=True):
     node_id: NodeId | None
     resource: Resource | None
     verdicts: list[Verdict] = []
+    is_likely: bool = False  # Only their nearness in time makes these kills one shortage.
 
     @cached_property
     def span(self) -> tuple[Moment | None, Moment | None]:
@@ -119,8 +122,8 @@ class Shortage(Struct, eq=False, dict=True):
     @cached_property
     def holdings(self) -> list[Holding]:
         """Return them with the largest first."""
-        first = self.verdicts[0]
-        found = list(self._in_kernel_report(first) if isinstance(first, OomVerdict) else self._in_messages())
+        kills = [verdict for verdict in self.verdicts if isinstance(verdict, OomVerdict)]
+        found = [holding for kill in kills for holding in self._in_kernel_report(kill)] or list(self._in_messages())
         if not any(holding.seen is Seen.TASK_TABLE for holding in found):
             found += self._in_statistics({verdict.pod for verdict in self.verdicts})
         return sorted(found, key=lambda holding: -holding.amount)
@@ -143,6 +146,7 @@ class Shortage(Struct, eq=False, dict=True):
             )
         if not table and victim and (amount := victim.anon_rss_bytes or 0):
             is_outside = bool(verdict.dump and verdict.dump.victim_is_outside_pods)
+            is_outside |= victim.oom_score_adj == 0 and not verdict.pod and not verdict.run
             request = self.evidence.spec_at(verdict.pod, verdict.at).request()
             yield Holding(
                 amount,
@@ -188,6 +192,9 @@ class Shortage(Struct, eq=False, dict=True):
                     beside_container=max(0, facts.usage_bytes - largest.usage_bytes) if largest else 0,
                     room=room,
                 )
+            elif largest := max(verdict.uses, key=lambda use: use.usage_bytes, default=None):  # The message is cut.
+                amount, request = largest.usage_bytes, largest.request_bytes
+                yield Holding(amount, Seen.EVICTION_MESSAGE, verdict.cited[0], verdict.pod, largest.container, request)
             own = self._lost([verdict])
             lost = None if lost is None or own is None else lost + own
 
@@ -272,6 +279,40 @@ def _join_relapses(found: dict[Verdict, Shortage]) -> None:
             found.update(dict.fromkeys(following[key].verdicts, following[key]))
 
 
+def _join_refusals(found: dict[Verdict, Shortage]) -> None:
+    """Give refusals that name no node to the only shortage that evicted a pod, unless they are shown apart from it."""
+    evicting = [shortage for shortage in dict.fromkeys(found.values()) if shortage.evicted]
+    for verdict, own in found.items() if len(evicting) == 1 else ():
+        is_alone = verdict.cause is Cause.ADMISSION_REJECTED and not verdict.node and own.verdicts == [verdict]
+        if (
+            is_alone
+            and own.resource is evicting[0].resource
+            and not are_apart(verdict.at, evicting[0].span[1], _RELAPSE_S)
+        ):
+            evicting[0].verdicts.append(verdict)
+            found[verdict] = evicting[0]
+
+
+def _killed_together(verdicts: list[Verdict]) -> Iterator[list[OomVerdict]]:
+    """Yield the kills at unnamed cgroup limits that hit different programs on one node, one soon after another."""
+    runs: dict[NodeId | None, list[list[OomVerdict]]] = defaultdict(list)
+    for kill in verdicts:
+        if isinstance(kill, OomVerdict) and kill.doubt is OomDoubt.SOME_CGROUP and not kill.pod and not kill.run:
+            earlier = runs[kill.node_id]
+            if not earlier or not are_within(earlier[-1][-1].at, kill.at, _ONE_SHORTAGE_S):
+                earlier.append([])
+            earlier[-1].append(kill)
+    for kills in (kills for on_node in runs.values() for kills in on_node):
+        names = {
+            name
+            for kill in kills
+            if (name := kill.facts.victim_name) not in HELPERS and not (name or "").startswith("runc")
+        }
+        adjustments = {kill.facts.oom_score_adj for kill in kills}  # The processes of one container share theirs.
+        if len(names) > 1 and (len(adjustments - {None}) > 1 or (adjustments == {None} and len(names) > 2)):
+            yield kills
+
+
 def shortages(evidence: Evidence, verdicts: list[Verdict]) -> dict[Verdict, Shortage]:
     """Return the shortage of each verdict that tells of one. Evictions imply an episode where none is logged."""
     found: dict[Verdict, Shortage] = {}
@@ -292,4 +333,7 @@ def shortages(evidence: Evidence, verdicts: list[Verdict]) -> dict[Verdict, Shor
         shortage.verdicts.append(verdict)
         found[verdict] = shortage
     _join_relapses(found)
+    _join_refusals(found)
+    for kills in _killed_together(verdicts):
+        found |= dict.fromkeys(kills, Shortage(evidence, kills[0].node_id, Resource.MEMORY, [*kills], is_likely=True))
     return found

@@ -8,13 +8,16 @@ from parsers.kubectl.tree import Line
 from parsers.patterns import regex
 from parsers.records.common import Channel, Kind
 from parsers.records.objects import Usage
-from parsers.values.quantities import integer
+from parsers.values.quantities import integer, quantity
+from parsers.wordings.wording import NAME
 
 _DISK = regex(
     r"\s*(?:\S+\s+)(?:[a-z]\w+\s+)?(?P<size>[\d.]+[KMGT]?)\s+(?P<used>[\d.]+[KMGT]?)\s+(?P<free>[\d.]+[KMGT]?)\s+\d+%"
     r"\s+(?P<mount>/\S*)$"
 )
 _IMAGE = regex(r"\s*(\S+)\s+(\S+)\s+(?:sha256:)?([0-9a-f]{12,64})\s.*\dk?[MG]?B")
+_MEMORY = regex(r"\s*Mem: +(?P<total>[\d.,]+[KMGT]i?)(?: +\S+){4} +(?P<available>[\d.,]+[KMGT]i?)")
+_POD_USE = regex(rf"\s*(?:(?P<namespace>{NAME}) +)?(?P<pod>{NAME}) +\d+m +(?P<memory>\d+Mi)\s*$")
 _KEPT_MOUNTS = regex(r"/(?:var(?:/lib(?:/(?:containerd|docker|containers|kubelet|rancher))?)?)?$")
 
 
@@ -43,7 +46,23 @@ def _image(sink: Sink, number: int, line: str) -> bool:
     return bool(row)
 
 
-_READERS = {"df": _disk, "crictl images": _image}
+def _free(sink: Sink, number: int, line: str) -> bool:
+    """Read `free -h`. Without units, nothing shows whether its figures are KiB or MiB."""
+    if row := _MEMORY.match(line):
+        total, available = (quantity(row[name].replace(",", ".").rstrip("Bi") + "i") for name in ("total", "available"))
+        origin = sink.cite_row(number, row[0])
+        sink.records.usage.append(Usage(origin, "free", available_bytes=available, capacity_bytes=total))
+    return bool(row)
+
+
+def _top(sink: Sink, number: int, line: str) -> bool:
+    if row := _POD_USE.match(line):
+        origin, used = sink.cite_row(number, row[0]), quantity(row["memory"])
+        sink.records.usage.append(Usage(origin, "top", None, row["namespace"], row["pod"], used_bytes=used))
+    return bool(row)
+
+
+_READERS = {"df": _disk, "crictl images": _image, "free": _free, "kubectl top": _top}
 
 
 def read_node_tools(sink: Sink, lines: Sequence[Line]) -> list[Line]:
@@ -52,6 +71,9 @@ def read_node_tools(sink: Sink, lines: Sequence[Line]) -> list[Line]:
     for number, line in lines:
         if "Mounted on" in line or "IMAGE ID" in line:
             table = "crictl images" if "IMAGE ID" in line else "df -i" if "Inodes" in line else "df"
+            sink.formats[table] = None
+        elif "buff/cache" in line or ("MEMORY(bytes)" in line and "%" not in line and "POD " not in line):
+            table = "free" if "buff" in line else "kubectl top"
             sink.formats[table] = None
         elif table not in _READERS or not _READERS[table](sink, number, line):
             rest.append((number, line))

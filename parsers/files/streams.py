@@ -12,6 +12,7 @@ from parsers.files import limits
 
 PIECE_BYTES = 1 << 20
 _STEP_BYTES = 1 << 17
+_TRAILER_BYTES = 8
 _HOLE = b"\0" * 9  # Longer than any length field in journalctl's export format.
 Progress = Callable[[int], None]
 
@@ -107,6 +108,16 @@ class _Gzip:
 
         self._file, self._new = file, partial(igzip_lib.IgzipDecompressor, igzip_lib.DECOMP_GZIP)
         self._member = self._new()
+        self._held = b""
+
+    def _packed(self) -> bytes:
+        """Return the next bytes. What may be the checksum comes by itself, so that a wrong one costs no data."""
+        packed, self._held = self._held, b""
+        if not packed:
+            packed = self._file.read(_STEP_BYTES)
+            if len(packed) > _TRAILER_BYTES:
+                packed, self._held = packed[:-_TRAILER_BYTES], packed[-_TRAILER_BYTES:]
+        return packed
 
     def read1(self, size: int) -> bytes:
         data = b""
@@ -116,7 +127,7 @@ class _Gzip:
                 if not (packed := self._next_member()):
                     return b""
                 self._member = self._new()
-            elif self._member.needs_input and not (packed := self._file.read(_STEP_BYTES)):
+            elif self._member.needs_input and not (packed := self._packed()):
                 raise EOFError
             data = self._member.decompress(packed, size)
         return data
@@ -124,7 +135,7 @@ class _Gzip:
     def _next_member(self) -> bytes:
         """Return enough to hold its whole header. Members may be padded with NULs."""
         packed = self._member.unused_data.lstrip(b"\0")
-        while len(packed) < _STEP_BYTES // 2 and (more := self._file.read(_STEP_BYTES)):
+        while len(packed) < _STEP_BYTES // 2 and (more := self._packed()):
             packed = (packed + more).lstrip(b"\0")
         return packed
 

@@ -30,12 +30,14 @@ _STATE_FIELDS = {
     "Exit Code": "exitCode",
     "Started": "startedAt",
     "Finished": "finishedAt",
+    "Started at": "startedAt",  # As Lens shows a status.
+    "Finished at": "finishedAt",
 }
 _CONTAINER_FIELDS = {"Container ID": "containerID", "Image": "image", "Restart Count": "restartCount"}
 _NODE_SIGNS = frozenset(
     {"Roles", "Taints", "Capacity", "Allocatable", "System Info", "Non-terminated Pods", "Allocated resources"}
 )
-_OTHER_SIGNS = frozenset({"Selector", "Pod Template", "Replicas", "StorageClass", "ServiceAccount"})
+_OTHER_SIGNS = frozenset({"Selector", "Pod Template", "Replicas", "StorageClass", "VolumeMode", "ServiceAccount"})
 _FREE_TEXT = frozenset(
     {"Environment", "Mounts", "Annotations", "Labels", "Command", "Args", "Metadata", "Pod Template", "Lease"}
     | {"Taints", "Tolerations", "IPs", "Node-Selectors"}
@@ -110,6 +112,7 @@ class _Reader:
         self.free_text = ""
         self.free_text_at: int | None = None
         self.head_seen = 0
+        self.has_rows = False  # Of events, which end an object.
         self.message: Tree | None = None
         self.last_name: Word | None = None  # It is a container's if that container's first line follows.
 
@@ -197,7 +200,9 @@ class _Reader:
         if key in _STATE_FIELDS:
             return self._state_field(key, value)
         self.state = None
-        if key in _NODE_SIGNS or key in _OTHER_SIGNS:
+        if (
+            key in _NODE_SIGNS and not (key in _AMOUNTS and value)
+        ) or key in _OTHER_SIGNS:  # A volume has a Capacity too.
             self.tree["kind"] = "Node" if key in _NODE_SIGNS else "Other"
         if key in _FREE_TEXT:
             self.free_text, self.free_text_at = key, indent
@@ -240,7 +245,9 @@ class _Reader:
 
     def _state_field(self, key: str, value: Word) -> bool:
         name = _STATE_FIELDS[key]
-        is_ending = key == "Exit Code" or (key == "Reason" and container_reason(value) in CONTAINER_REASONS)
+        is_ending = key == "Exit Code" or (
+            key == "Reason" and container_reason(value.partition(" ")[0]) in CONTAINER_REASONS
+        )
         if is_ending and (self.state is None or name in self.state):
             self._open_state("someState", "terminated")
         if self.state is not None:
@@ -253,6 +260,8 @@ class _Reader:
         target[name] = (
             Word(value.split()[0], value.line, value.written) if value and name in ("reason", "exitCode") else value
         )
+        if key == "Reason" and target is self.state and (code := re.search(r"(?i)exit code:? (\d{1,3})\b", value)):
+            target["exitCode"] = Word(code[1], value.line, value.written)
         self.message = target if key == "Message" else None
         return True
 
@@ -282,23 +291,24 @@ class _Reader:
             return key in _NODE_SIGNS or key in _OTHER_SIGNS or (bool(volumes) and key == "Type")
         return True
 
-    def starts_another(self, parsed: _Parsed) -> bool:
+    def starts_another(self, parsed: _Parsed, margin: int) -> bool:
         if parsed.key == "Status":
             return "phase" in self.tree.get("status", {}) and self.free_text_at is None
         is_nested = self.free_text_at is not None or self.section in ("Involved Object", "Volumes")
-        return bool(self.tree) and not (is_nested and parsed.indent)
+        return bool(self.tree or self.found.has_events or self.has_rows) and not (is_nested and parsed.indent > margin)
 
 
 def descriptions(lines: Sequence[Line]) -> Iterator[Description]:
     """Split lines into the objects that they describe. Every line falls in exactly one."""
     reader, start = _Reader(), 0
+    margin = min((len(line) - len(line.lstrip()) for _, line in lines[1:200] if line.strip()), default=0)
     for at, (number, line) in enumerate(lines):
         parts = (
             _parsed(line)
             if ":" in line or reader.tree or reader.free_text or "Pressure" in line or "True" in line
             else ()
         )
-        if parts and parts[0].key in ("Name", "Status") and reader.starts_another(parts[0]):
+        if parts and parts[0].key in ("Name", "Status") and reader.starts_another(parts[0], margin):
             reader.found.lines = list(lines[start:at])
             yield reader.found
             reader, start = _Reader(), at
@@ -307,5 +317,6 @@ def descriptions(lines: Sequence[Line]) -> Iterator[Description]:
             is_its = reader.line(number, part) or is_its
         if not is_its:
             reader.found.rest.append((number, line))
+            reader.has_rows |= line.lstrip().startswith(("Normal ", "Warning "))
     reader.found.lines = list(lines[start:])
     yield reader.found

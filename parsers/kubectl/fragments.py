@@ -38,6 +38,8 @@ _HOMES: dict[str, Path] = {
     }.items()
     for key in keys.split()
 }
+_OF_METADATA = frozenset({"uid", "creationTimestamp", "generateName", "ownerReferences", "resourceVersion", "labels"})
+_MAPPING_KEYS = 60
 _GO_NAMES = {
     "State": "terminated",
     "LastState": "lastState",
@@ -63,6 +65,7 @@ class _Key(NamedTuple):
     value: Word | list[Any] | None  # None opens a branch.
     indent: int
     starts_item: bool
+    is_foreign: bool = False  # A name that its neighbours show to be a volume's, a variable's or the like.
 
 
 def _inline_keys(number: int, line: str, start: int, indent: int, is_last: bool) -> Iterator[_Key | None]:
@@ -169,8 +172,8 @@ def _takes(branch: _Open, key: _Key) -> bool:
 
 
 class _Builder:
-    def __init__(self, is_flat: bool) -> None:
-        self.is_flat = is_flat
+    def __init__(self, is_flat: bool, top_indent: int) -> None:
+        self.is_flat, self.top_indent = is_flat, top_indent
         self.trees: list[Tree] = []
         self._is_first = True
         self._start()
@@ -211,44 +214,52 @@ class _Builder:
             "DisruptionTarget",
         ):
             return _CONDITION
-        if key.name == "name" and any(report.path == _ITEM for report in self.stack):
+        if key.name == "name" and any(branch.path == _ITEM for branch in self.stack):
             return _ITEM
         return _HOMES.get(key.name)
 
     def _find_parent(self, key: _Key) -> bool:
         home = self._home(key)
         for depth in range(len(self.stack) - 1, -1, -1):
-            report = self.stack[depth]
+            branch = self.stack[depth]
             is_repeat = (
-                key.name in report.tree
+                key.name in branch.tree
                 and self.is_flat
-                and report.siblings is None
+                and branch.siblings is None
                 and depth > 0
-                and home != report.path
+                and home != branch.path
             )
-            if _takes(report, key) and not is_repeat and not (home == _TERMINATED and len(report.path) < 2):
+            if _takes(branch, key) and not is_repeat and not (home == _TERMINATED and len(branch.path) < 2):
                 del self.stack[depth + 1 :]
                 return True
             # A branch that the paste itself opened is surer of its keys than one further down that takes them too.
             is_taken_below = any(key.name in lower.shape for lower in self.stack[1:depth]) and home != _TERMINATED
             if (
                 home
-                and report.path == home[: len(report.path)]
-                and (report.opened_at is not None or not is_taken_below)
+                and branch.path == home[: len(branch.path)]
+                and (branch.opened_at is not None or not is_taken_below)
             ):
                 del self.stack[depth + 1 :]
-                for name in home[len(report.path) :]:
+                for name in home[len(branch.path) :]:
                     self._enter(name, None)
                 return _takes(self.stack[-1], key)
-            if report.opened_at is not None:
+            if branch.opened_at is not None:
                 return False
         return False
 
     def add(self, key: _Key) -> None:
-        for depth, report in enumerate(self.stack if not self.is_flat else ()):
-            is_closed = report.opened_at is not None and key.indent <= report.opened_at
+        tree = self.trees[-1]
+        if (
+            key.name == "apiVersion"
+            and tree
+            and key.indent <= self.top_indent + 2
+            and (key.value == "v1" if key.starts_item else "status" in tree)
+        ):
+            self._start()
+        for depth, branch in enumerate(self.stack if not self.is_flat else ()):
+            is_closed = branch.opened_at is not None and key.indent <= branch.opened_at
             # A signal has no other place to be, however unevenly it was typed.
-            is_outdented = report.keys_at is not None and key.indent < report.keys_at and key.name not in SIGNALS
+            is_outdented = branch.keys_at is not None and key.indent < branch.keys_at and key.name not in SIGNALS
             if depth and (is_closed or is_outdented):
                 del self.stack[depth:]
                 break
@@ -260,6 +271,8 @@ class _Builder:
         if not self._find_parent(key):
             if key.value is None and not self.is_flat:  # Pass over all that an unknown branch holds.
                 self.stack.append(_Open(("?",), {}, {}, None, key.indent))
+            return
+        if key.is_foreign and self.stack[-1].path == ("metadata",):
             return
         if key.name in self.stack[-1].tree:
             self._next_item()
@@ -274,14 +287,42 @@ class _Builder:
             top.tree[key.name] = key.value
 
 
+def _beside(keys: Sequence[_Key], at: int) -> Iterator[_Key]:
+    """Yield the other keys of the mapping that holds one, and then the key that opens it, if that is shown."""
+    own = keys[at]
+    for key in keys[at + 1 : at + _MAPPING_KEYS]:
+        if key.indent < own.indent or (key.indent == own.indent and key.starts_item):
+            break
+        if key.indent == own.indent:
+            yield key
+    for key in reversed(keys[max(0, at - _MAPPING_KEYS) : at]):
+        if key.indent <= own.indent:
+            yield key
+        if key.indent < own.indent:
+            break
+
+
+def _is_foreign(keys: Sequence[_Key], at: int, top_indent: int) -> bool:
+    own, beside = keys[at], list(_beside(keys, at))
+    if any(key.name == "metadata" and key.indent < own.indent for key in beside):
+        return own.starts_item
+    names = {key.name for key in beside if key.indent == own.indent}
+    if "namespace" in names or (names & _OF_METADATA and "kind" not in names):
+        return False
+    if any(key.name == "name" and key.starts_item for key in keys[at + 1 : at + 2]):
+        return True
+    return own.starts_item or not (at == 0 or own.indent <= top_indent) or bool(names - SHAPE.keys())
+
+
 def fragment_trees(lines: Sequence[Line]) -> list[Tree]:
     """Return the objects that these lines are part of."""
     if not (keys := list(_keys(lines))):
         return []
     is_flat = len({key.indent for key in keys[1:] if not key.starts_item}) <= 1
-    builder = _Builder(is_flat)
-    for key in keys:
-        builder.add(key)
+    builder = _Builder(is_flat, min(key.indent for key in keys[1:] or keys))
+    for at, key in enumerate(keys):
+        is_foreign = key.name == "name" and not is_flat and _is_foreign(keys, at, builder.top_indent)
+        builder.add(key._replace(is_foreign=True) if is_foreign else key)
     for tree in builder.trees:
         is_event = any(key in tree for key in ("involvedObject", "regarding", "lastTimestamp", "count"))
         for name in ("reason", "message") if not is_event else ():

@@ -27,6 +27,7 @@ def read_node(sink: Sink, tree: Tree, pointer: str) -> str:
             memory_bytes=amount(branch(status, "capacity"), "memory"),
             allocatable_memory_bytes=amount(branch(status, "allocatable"), "memory"),
             storage_bytes=amount(branch(status, "capacity"), "ephemeral-storage"),
+            cpu_count=number(branch(status, "capacity"), "cpu"),
             taints=tuple(
                 Taint(key, text(taint, "effect"), moment(taint, "timeAdded"))
                 for taint in branches(branch(tree, "spec"), "taints")
@@ -83,6 +84,7 @@ def read_statistics(sink: Sink, tree: Tree, pointer: str) -> str:
             names = text(pod, "namespace"), text(pod, "name"), text(pod, "uid")
             counts = number(part, "inodesUsed"), None if pod else number(part, "inodes")
             row = Usage(origin, what, name, *names, used, available, capacity, moment(part, "time"), *counts)
+            row.rss_bytes = number(part, "rssBytes")
             sink.records.usage.append(row)
 
     def add_processes(part: Tree, used_key: str, where: str, pod: Tree) -> None:

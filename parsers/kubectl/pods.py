@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from parsers.kubectl import owners
 from parsers.kubectl.sink import Sink
-from parsers.kubectl.tree import Tree, amount, branch, branches, container_reason, moment, number, text
+from parsers.kubectl.tree import PROBES, Tree, amount, branch, branches, container_reason, moment, number, text
 from parsers.patterns import regex
 from parsers.records.common import Channel, Kind, Stamp
 from parsers.records.objects import Container, EmptyDir, Heap, Pod, Spelling
@@ -19,6 +19,9 @@ from parsers.wordings.wording import Fields, container_id
 
 _DEFAULTED = regex(r"[:;] ([\w, -]+) limit for (?:init )?container ([\w-]+)")
 _RESIZED = regex(r"updated by ([\w.-]+):.*memory")
+_CORES = regex(r"(\d{1,9}(?:\.\d{1,9})?)(m?)")
+_PROGRAM = regex(r"[a-z][a-z0-9_.-]{0,40}")
+_SHELL_WORDS = frozenset({"sh", "bash", "ash", "exec", "-c", "-ec", "-ce", "-e"})
 _SLOTS = ("state", "lastState", "someState")
 _REMEMBERED_CONTAINERS = 4096
 _ALIKE: dict[bytes, Container] = {}
@@ -32,6 +35,21 @@ def container_heap(spec: Tree) -> Heap | None:
     )
     variables = {str(entry.get("name")): str(entry["value"]) for entry in branches(spec, "env") if "value" in entry}
     return heap_ceiling(command, arguments, variables)
+
+
+def probe_program(spec: Tree) -> str | None:
+    """Return the name of the program that an exec probe runs. Its arguments may be secret."""
+    for key in PROBES:
+        if key in spec and isinstance(command := branch(branch(spec, key), "exec").get("command"), list):
+            words = (word.rpartition("/")[2] for word in " ".join(map(str, command)).split()[:4])
+            program = next((word for word in words if word not in _SHELL_WORDS), "")
+            return program[:15] if _PROGRAM.fullmatch(program) else None
+    return None
+
+
+def _cores(written: str) -> float | None:
+    found = _CORES.fullmatch(written)
+    return float(found[1]) / (1000 if found[2] else 1) if found else None
 
 
 def _latest(status: Tree) -> Stamp | None:
@@ -79,6 +97,8 @@ def _new_container(spec: Tree, status: Tree, is_init: bool) -> Container:
         heap=container_heap(spec),
         spellings=_spellings(resources),
         has_limits=bool(limits),
+        cpu_limit=_cores(text(limits, "cpu") or ""),
+        probe_program=probe_program(spec),
     )
 
 

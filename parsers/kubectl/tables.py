@@ -1,4 +1,4 @@
-"""Rows of kubectl's tables of pods and nodes, and of its drain. Headers and column widths are never relied on."""
+"""Rows of kubectl's tables of pods and nodes, and of its drain. `layout` has put titled columns in their order."""
 
 from collections.abc import Sequence
 
@@ -11,6 +11,7 @@ from parsers.records.common import Channel, Kind
 from parsers.records.node_logs import PodRow
 from parsers.records.objects import Node, Pod
 from parsers.values.quantities import integer
+from parsers.values.workloads import owner_by_name
 from parsers.wordings.events import read_notice
 from parsers.wordings.wording import NAME
 from parsers.wordings.wrapping import as_written
@@ -22,7 +23,8 @@ POD_ROW = regex(
     r"(?=\s|$)"
 )
 _SHORT_POD = regex(
-    rf"\s*(?:(?P<namespace>{NAME})\s+)?(?P<pod>[a-z0-9][a-z0-9.-]*)\s+(?:(?:Failed|Running|Succeeded)\s+)?(?P<status>Evicted|OOMKilled)(?:\s*$|\s\s|\t|\s\d)"
+    rf"\s*(?:(?P<namespace>{NAME})\s+)?(?P<pod>[a-z0-9][a-z0-9.-]*)\s+(?:(?:Failed|Running|Succeeded)\s+)?(?P<status>Evicted|OOMKilled)"
+    r"(?:\s\s+(?P<node>[a-z][a-z0-9]*[.-][a-z0-9.-]+|[a-z]{3,}\d+)(?=\s\s|\s*$)|\s*$|\s\s|\t|\s\d)"
 )
 _NODE = regex(rf"\s*({NAME})\s+(?:Not)?Ready(?:,\w+)?\s+\S+\s+{AGE}\s+(v\d\S+)(?:.*\s(\d+\.\d+\.\S+)\s+(\S+://\S+))?")
 _DRAIN = regex(
@@ -31,7 +33,9 @@ _DRAIN = regex(
     rf"""|pod[/ ]"?(?P<evicted>{NAME})"? evicted)(?P<dry>.*dry run)?"""
 )
 _HEALTHY = frozenset({"Running", "Completed"})
-_ROW_STATUSES = frozenset({"Evicted", "OOMKilled", "ContainerStatusUnknown", "Error", "Terminating"})
+_ROW_STATUSES = frozenset(
+    {"Evicted", "OOMKilled", "ContainerStatusUnknown", "Error", "Terminating", "CrashLoopBackOff"}
+)
 
 
 class Asked(Struct):
@@ -43,16 +47,29 @@ class Asked(Struct):
     is_a_command: bool = False
 
 
+def _is_name_first(lines: Sequence[Line]) -> bool:
+    """Tell the order of two untitled columns. Pods' names are generated and differ, and namespaces repeat."""
+    ended = (_SHORT_POD.match(line) for _, line in lines if "Evicted" in line or "OOMKilled" in line)
+    if not (rows := [(row["namespace"], row["pod"]) for row in ended if row and row["namespace"]]):
+        return False
+    first, second = (
+        (sum(bool(owner_by_name(name)) for name in column), len(set(column))) for column in zip(*rows, strict=True)
+    )
+    return first[0] > second[0] or (first[0] == second[0] and first[1] > second[1] and len(rows) > 2)
+
+
 class RowReader(Struct):
     sink: Sink
     asked: Asked
     _draining: str | None = None
     _asked_to_leave: dict[str, str | None] = {}
     _drained_from: int = 0
+    _is_name_first: bool = False
 
     def read(self, lines: Sequence[Line]) -> list[Line]:
         """Read the rows among these lines, and return the other lines."""
         rest: list[Line] = []
+        self._is_name_first = _is_name_first(lines)
         for number, line in lines:
             if name := line and (self._pod(number, line) or self._drain(number, line) or self._node(number, line)):
                 self.sink.formats[name] = None
@@ -65,6 +82,8 @@ class RowReader(Struct):
             return None
         part = row.groupdict()
         written, pod, restarts, node = part["namespace"], part["pod"], part.get("restarts"), part.get("node")
+        if self._is_name_first and written and "restarts" not in part:
+            written, pod = pod, written
         namespace, end = written if written and not written.isdigit() else self.asked.namespace, row.end("status")
         origin, status = self.sink.cite_row(number, line[:end]), container_reason(part["status"].removeprefix("Init:"))
         self.sink.records.pods.append(Pod(origin, node, namespace, pod))

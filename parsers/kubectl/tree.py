@@ -17,6 +17,7 @@ Line = tuple[int, str]
 CONTAINER_REASONS = frozenset(
     {"OOMKilled", "Error", "Completed", "ContainerStatusUnknown", "StartError", "ContainerCannotRun"}
 )
+PROBES = ("livenessProbe", "readinessProbe", "startupProbe")
 _REASON_OF = {reason.lower(): reason for reason in CONTAINER_REASONS}
 
 
@@ -123,11 +124,11 @@ SHAPE: Tree = {
 
 
 def with_invocations(shape: Any) -> Any:
-    """Add each container's command, arguments and environment. They are searched for a heap ceiling, then forgotten."""
+    """Add each container's command, environment and probes. Only a heap ceiling and a program's name are kept."""
     if isinstance(shape, list):
         return [with_invocations(shape[0])]
     if shape is _CONTAINER:
-        return shape | _leaves("command args env")
+        return shape | _leaves("command args env") | {probe: {"exec": _leaves("command")} for probe in PROBES}
     return shape and {key: with_invocations(part) for key, part in shape.items()}
 
 

@@ -1,5 +1,6 @@
 """Note each component's first and last lines, for the span that a log covers."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import get_args
 
@@ -18,7 +19,18 @@ _TRIES = 25
 _LINE_BYTES, _BULKIEST = 400, 3
 _READ_BYTES = 65536
 # What people grep for. A line without any of it shows that the log was not filtered.
-_RELATED = regex(r"(?i)image|evict|oom|kill|garbage|disk|pressure|memory|reclaim")
+_RELATED = regex(r"(?i)image|evict|oom|kill|garbage|disk|pressure|memory|reclaim|err|fail|warn")
+_FEWEST_LINES, _FEWEST_GO_FILES = 4, 3
+_TRIGRAM = regex(r"(?=([a-z0-9]{3}))")
+
+
+def _is_unfiltered(entries: list[Entry]) -> bool:
+    """Tell a log from what `grep` left of one, whose lines all share some letters, or come from few source files."""
+    files = {entry.go_file for entry in entries}
+    if len(entries) < _FEWEST_LINES or (None not in files and len(files) < _FEWEST_GO_FILES):
+        return False
+    texts = sorted((f"{entry.go_file or ''} {entry.text}".lower() for entry in entries), key=len)
+    return not any(all(letters in text for text in texts) for letters in _TRIGRAM.findall(texts[0][:1000]))
 
 
 class CoverageTracker:
@@ -30,6 +42,7 @@ class CoverageTracker:
         self._marks: list[Message] = []
         self._unmarked = 0  # Chunks to pass over before the next mark.
         self._last: list[tuple[bytes, int]] = []
+        self._sampled: dict[Channel | None, list[Entry]] = defaultdict(list)
 
     def feed(self, data: bytes, lines_before: int) -> None:
         if not self._last:
@@ -54,6 +67,10 @@ class CoverageTracker:
     def finish(self) -> list[Message]:
         for data, lines_before in self._last:
             self._sample(data, lines_before, from_end=True)
+        whole = {channel for channel, entries in self._sampled.items() if _is_unfiltered(entries)}
+        for edge in self._edges:
+            if isinstance(edge, Edge) and edge.channel not in whole:
+                edge.relevance = None
         self._last.clear()  # The collector is off, and readers refer to one another.
         return [*self._edges, *self._marks]
 
@@ -71,7 +88,14 @@ class CoverageTracker:
         edge = self._layout.message(entry, fields, number, "")
         return edge if isinstance(edge, Edge) else None
 
+    def _note(self, raw: bytes) -> None:
+        if isinstance(entry := self._layout.entry(raw, raw.decode(errors="replace"), 100), Entry):
+            self._sampled[speaker(entry.program, entry.go_file, entry.format)].append(entry)
+
     def _sample(self, data: bytes, lines_before: int, *, from_end: bool) -> None:
+        for sign in _SIGNS:
+            for start, stop in self._lines_with(data, sign, from_end=from_end):
+                self._note(data[start : min(stop, start + _READ_BYTES)])
         edges: dict[int, Edge | None] = {}  # By the start of its line, which may hold several signs.
         for sign in _SIGNS:
             for start, stop in self._lines_with(data, sign, from_end=from_end):

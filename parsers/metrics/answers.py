@@ -13,7 +13,7 @@ import stringzilla
 from parsers.files import limits
 from parsers.files.streams import Stream
 from parsers.metrics.collector import Collector
-from parsers.metrics.forms import SERIES_START
+from parsers.metrics.forms import SERIES_START, starts_an_answer
 from parsers.metrics.labels import as_cited
 from parsers.patterns import regex
 from parsers.records.common import Origin
@@ -24,6 +24,8 @@ _LABELS = regex(rb'\{(?:[^"}]++|' + _STRING + rb")*+\}")
 _VALUES = regex(rb'\s*,\s*"values?"\s*:\s*(?=\[)')
 _WARNINGS = regex(rb'"warnings"\s*:\s*\[\s*(' + _STRING + rb")")
 _ERROR = regex(rb'"error"\s*:\s*(' + _STRING + rb")")
+_DOCUMENT_START = regex(rb"(?<=\n)(?=[^\s\]}\"])|(?<=\})(?=\{)")
+_OPENS_SERIES = regex(rb'\s*(?:\{\s*"data"\s*:\s*)?(?:\{\s*"result"\s*:\s*)?\[?\s*')
 _PARTIAL = regex(rb'"isPartial"\s*:\s*true')
 # `[[1,"2"],[3,"4"]]` becomes the CSV rows `1,2` and `,3,4`, and the series' key goes before the first.
 _TO_ROWS = bytes.maketrans(b"]", b"\n")
@@ -52,6 +54,13 @@ def _parts(stream: Stream) -> Iterator[bytes]:
     yield bytes(waiting)
 
 
+def _in_their_places(texts: list[tuple[int, bytes]]) -> Iterator[bytes]:
+    lines = 0
+    for before, text in texts:
+        yield b"\n" * (before - lines) + text
+        lines = before + text.count(b"\n")
+
+
 def _said(quoted: bytes) -> str:
     return quoted[1:-1].decode(errors="replace").replace('\\"', '"')[:200]
 
@@ -71,10 +80,12 @@ class AnswerReader:
         self._rows: list[bytes] = []
         self._size = 0
 
-    def read(self, stream: Stream) -> None:
-        index = 0
+    def read(self, stream: Stream) -> list[bytes]:
+        """Read the answers, and return what else the text holds. Empty lines keep the place of the rest."""
+        index, lines, others = 0, 0, []
         try:
             for part in _parts(stream):
+                end = lines + stringzilla.count(part, b"\n")
                 if start := SERIES_START.match(part):
                     part = self._read_series(part, start.end() - 1, f"series {index + 1}")
                     index += 1
@@ -82,10 +93,17 @@ class AnswerReader:
                     self._collector.remarks.append(
                         "has series that do not start with their `metric`; sort its keys with jq -S"
                     )
-                if len(part) > len(b"},\n") and (complaint := complaint_in(part)):
-                    self._collector.remarks.append(complaint)
+                lines = end - part.count(b"\n")
+                for at, text in enumerate(_DOCUMENT_START.split(part) if len(part) > len(b"},\n") else ()):
+                    if (at or not start) and not _OPENS_SERIES.fullmatch(text) and not starts_an_answer(text):
+                        others.append((lines, text))
+                    elif complaint := complaint_in(text):
+                        self._collector.remarks.append(complaint)
+                    lines += text.count(b"\n")
+                lines = end
         finally:
             self._flush()
+        return list(_in_their_places(others))
 
     def _read_series(self, part: bytes, at: int, pointer: str) -> bytes:
         """Read one series, and return the text after it."""

@@ -27,15 +27,22 @@ _WHOLE_TEXT = regex(rb'\s*(?:# (?:HELP|TYPE) [a-zA-Z_:][\w:]* |\{__name__="|[\w:
 _SAMPLE_LINE = regex(
     rb"(?m)^" + LINE_FRAME.encode() + rb'(?:kube|container|machine|node)_\w+\{\w+="[^\n]{0,4000}",?\}[ \t]+(?:=>|[\dN])'
 )
-# Grafana writes a time column and one for each series, and no text column as a log store's export has.
+# Grafana writes a time column and one for each series. Remarks may follow a size, but no log's message.
 GRAFANA = regex(
-    rb'(?:[^\n]{0,200}\n){0,4}?(?P<header>"? ?(?i:time) ?"?(?P<separator>[,;\t])[^\n]++)\n'
+    rb'(?:[^\n]{0,200}\n){0,4}?(?P<header>"? ?(?i:time) ?"?(?P<separator>[,;\t])'
+    rb"(?P<logged>(?=[^\n]*(?i:message|msg|line|log|body|text|content|raw)))?[^\n]++)\n"
     rb'(?="?\d[\d:./ TZAPM+-]{8,32}+"?'
     rb'(?:(?P=separator) ?"?(?:-?\d[\d., eE+-]{0,30}?(?:[A-Za-z]{1,5}|%)?'
     rb'|undefined|null|NaN|(?i:n/a|[+-]?inf\w*)|#[A-Z/0!?]+)?"?'
     rb"(?=(?P=separator)|\r?\n|$))++"
-    rb"\r?(?:\n|$))"
+    rb"(?:\r?(?:\n|$)|(?(logged)(?!)|(?:(?<=\d{7})|(?<=iB)|(?<=iB\"))[^\n]{0,100}(?:\n|$))))"
 )
+
+
+def starts_an_answer(head: bytes) -> bool:
+    return bool(
+        _ENVELOPE.match(head) or _VALUES_FIRST.match(head) or (_BARE_SERIES.match(head) and _VALUES.search(head))
+    )
 
 
 def form_of(head: bytes) -> Form | None:
@@ -45,9 +52,7 @@ def form_of(head: bytes) -> Form | None:
     <Form.ANSWER: 'Prometheus JSON'>
     >>> form_of(b'{"status":"success","data":{"resultType":"streams","result":[]}}')
     """
-    if _ENVELOPE.match(head) or _VALUES_FIRST.match(head) or (_BARE_SERIES.match(head) and _VALUES.search(head)):
-        return Form.ANSWER
-    if b'"resultType"' in head and _PASTED_ANSWER.match(head):
+    if starts_an_answer(head) or (b'"resultType"' in head and _PASTED_ANSWER.match(head)):
         return Form.ANSWER
     if _WHOLE_TEXT.match(head) or (b'="' in head and b'"}' in head and _SAMPLE_LINE.search(head)):
         return Form.TEXT

@@ -81,9 +81,10 @@ def read_csv(collector: Collector, data: bytes) -> None:
         [stamp and (stamp.wall_us or 0) // 1000 - (stamp.offset_s or 0) * 1000 for stamp in written], dtype=pl.Int64
     )
     for column, legend in enumerate(legends[1:], 1):
-        if series := _series(collector, legend.strip(), column):
+        sizes, has_unit = _sizes(table[str(column)])
+        is_remark = sizes.null_count() == len(sizes) and table[str(column)].str.contains("^[A-Za-z ]+$").any()
+        if not is_remark and (series := _series(collector, legend.strip(), column)):
             series.has_zone = first.offset_s is not None
-            sizes, has_unit = _sizes(table[str(column)])
             if has_unit:
                 collector.in_bytes.add(series.key)
             samples = pl.DataFrame({"time_ms": times, "value": sizes}).drop_nulls().sort("time_ms")

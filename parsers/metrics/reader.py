@@ -32,10 +32,7 @@ def read_metrics(
             if stream.peek(1):
                 raise limits.past(f"{limits.DOCUMENT_BYTES >> 20} MiB in one CSV file of metrics")
         else:
-            start = stream.peek(streams.PIECE_BYTES)
-            AnswerReader(collector).read(stream)
-            if not start.lstrip().startswith((b"{", b"[")):
-                read_rest(streams.from_blocks(iter([start])))
+            read_rest(streams.from_blocks(iter(AnswerReader(collector).read(stream))))
     finally:
         series, samples = collector.finish()
         if series:

@@ -29,6 +29,7 @@ _IS_A_REASON = regex(
     rf"""(?i)(?:reason(?:{IS}| \\*["'])|terminated\W{{1,3}}|code \d+\W{{1,3}}"""
     rf"|message{IS}(?:[\w-]+: )?|\S  +(?:[\w-]+: )?)$"
 )
+_IS_SAID = regex(r"(?i)(?:\b(?:was|been|is|got|status|state|to|with|by)\b\W{1,4}|[:(\[=|]\W{0,3}|^\W*|\n\W*)$")
 _FAILED = Finder("error exited", rf"(?i:\breason){IS}Error\b|\bError(?= \(exit code)|(?<=\" )exited(?= with code)")
 _EXIT_CODES = Finder(
     "exit terminated",
@@ -67,7 +68,9 @@ def _said(passage: Passage) -> Iterator[tuple[Fields, str, int]]:
     elif reason := _POD_REASON.search(text, start, stop):
         yield BY_REASON[reason["reason"]], reason[0], reason.start()
     for found in islice(_OOM_KILLED.finditer(text, start, stop), _MOST_ON_A_LINE):
-        if not mentions.is_denied(text, *found.span()):
+        if not mentions.is_denied(text, *found.span()) and mentions.is_statement(
+            text[max(start, found.start() - 200) : found.end() + 200]
+        ):
             yield from _ending(passage, "OOMKilled", found)
     for code in islice(_EXIT_CODES.patterns[0].finditer(text, start, stop), _MOST_ON_A_LINE):
         failed = passage.nearest(_FAILED, code.start(), levels=1) if code["value"] == "137" else None
@@ -83,6 +86,8 @@ def _ending(passage: Passage, reason: str, found: re.Match[str]) -> Iterator[tup
     fields = {"kind": Kind.CONTAINER_ENDED, "reason": reason, "exit_code": int(code["value"]) if code else None}
     fields |= {"container": passage.container(at), **passage.run(at)}
     is_a_reason = reason == "Error" or _IS_A_REASON.search(text, max(0, at - 40), at)
+    if not is_a_reason and not code and not _IS_SAID.search(text, max(0, at - 40), at):
+        return  # A rule, a query or a sentence only names the word.
     # A runbook holds the word too. A status has at least two of these.
     if sum(map(bool, (is_a_reason, code, fields["container"], passage.subject(at)["pod"], passage.stamp))) < 2:
         return

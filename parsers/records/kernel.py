@@ -97,4 +97,5 @@ class SystemOom(Victim):
 class UserspaceKill(Victim):
     killer: ActorText | None = field(default=None, name="actor")
     reason: TermText | None = None
-    role: Literal["echo"] | None = field(default=None, name="key")  # systemd repeats what oomd said.
+    # systemd repeats what oomd said. Talos says after a signal that the cgroup held nobody.
+    role: Literal["echo", "nobody"] | None = field(default=None, name="key")

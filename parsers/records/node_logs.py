@@ -77,7 +77,8 @@ class Freeing(Pressure):
     wanted_bytes: int | None = None
     freed_bytes: int | None = None
     refused_images: IdText | None = field(default=None, name="value")
-    trouble: Literal["deletion errors"] | None = field(default=None, name="reason")
+    trouble: Literal["deletion errors", "in use"] | None = field(default=None, name="reason")
+    size_bytes: int | None = None  # Of the filesystem, to three digits.
 
 
 class Use(Struct, frozen=True, gc=False):
@@ -96,6 +97,7 @@ class LowOnResource(Pressure):
     usage_bytes: int | None = None  # Summed over `uses`.
     request_bytes: int | None = None
     uses: tuple[Use, ...] | None = None
+    is_cut: bool = False  # Inside a container's sentence, so `uses` are only some, and have no sum.
 
 
 class StorageOverrun(Message):
@@ -134,6 +136,7 @@ class Disruption(Message):
 
 class PodList(Message):
     pods: tuple[PodName, ...] | None = None
+    is_cut: bool = False
 
 
 class Deletion(PodList):

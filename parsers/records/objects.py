@@ -16,6 +16,7 @@ from parsers.records.texts import (
     OwnText,
     PodText,
     PriorityClassText,
+    ProcessText,
     ReleaseText,
     TaintText,
     TermText,
@@ -64,6 +65,8 @@ class Container(Struct, frozen=True, gc=False):
     spellings: tuple[Spelling, ...] = ()
     has_limits: bool = False  # Its owner's template gives it a limit on anything.
     is_defaulted: bool = False  # A LimitRange gave it its memory limit.
+    cpu_limit: float | None = None
+    probe_program: ProcessText | None = None  # What its exec probe runs, without any argument.
 
 
 class EmptyDir(Struct, frozen=True, gc=False):
@@ -147,6 +150,7 @@ class Node(Struct, gc=False):
     allocatable_memory_bytes: int | None = None
     storage_bytes: int | None = None
     taints: tuple[Taint, ...] = ()
+    cpu_count: int | None = None
 
 
 class Setting(Struct, gc=False):
@@ -179,3 +183,4 @@ class Usage(Struct, gc=False):
     observed: Stamp | None = None
     used_count: int | None = None  # Inodes of a filesystem, or process IDs.
     capacity_count: int | None = None
+    rss_bytes: int | None = None  # The part of a working set that is no page cache.

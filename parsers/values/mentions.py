@@ -16,7 +16,7 @@ NEEDLES = (
     "imagedelete", "deleted: sha256", "untagged: ", "image removed", "image deleted", "was garbage collected", "oomed",
     "cgroup out of mem", "cancelling deletion", "marking for deletion", "node is shutting", "for node scale down",
     "cannot evict pod", "code=137", "code:137", "code: 137", "code 137", 'code":137', 'code": 137', "code': 137",
-    "low\xa0",
+    "low\xa0", "must evict",
 )  # fmt: skip
 
 # Words that are a mention of each topic, and that say nothing else.
@@ -52,7 +52,7 @@ _PHRASES: tuple[tuple[Topic, str], ...] = (
     ),
     (
         "eviction",
-        rf"{_WORD}(?:evicted|evicting|eviction of|preempted){_END}|node was low on|EvictionByEvictionAPI"
+        rf"{_WORD}(?:evicted|evicting|eviction of|preempted){_END}|node was low on|must evict pod|EvictionByEvictionAPI"
         r"|PreemptionBy\w+|DeletionByTaintManager|TerminationByKubelet|exceeded its local ephemeral"
         r"|ephemeral local storage usage exceeds",
     ),
@@ -73,10 +73,12 @@ _NEEDS = {
 _NO_STATEMENT = regex(
     r"""\b(?:[ez]?grep|awk|sed|jq|findstr|Select-String) +[-'"\w]|--field-selector|\{\{|[=!][=~] *\\?['"]|\bdry.run\b"""
     r"|^\W*(?:alert|expr|record|summary|description|runbook_url):|^# (?:HELP|TYPE) |[Pp]robe failed"
-    r"""|\w\{[^}]*reason="\w+"[^}]*\}(?! +[1-9])"""
+    r'|"(?:query|expr)": ?"'
+    r"""|\w\{[^}]*reason=\\*"\w+\\*"[^}]*\}(?! +[1-9])"""
 )
 _DENIED_BEFORE = regex(
-    r"(?i)(?:(?<![\w.-])(?:no|not|never|without|0|zero|if|whether|avoid|prevent|cannot|error when|skipping)|n't"
+    r"(?i)(?:(?<![\w.-])(?:no|not|never|without|0|zero|if|whether|unless|avoid|prevent|cannot|error when"
+    r"|skipping)|n't"
     r"|\b(?:will|would|may|might|can|could|should|to) (?:be|get)) (?:[a-z()]+ ){0,3}\W?$"
 )
 _NAMED = regex(r"""(?i)(?:name|container|pod|namespace)(?:=\\*"?|\\*": ?\\*")$""")

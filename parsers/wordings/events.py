@@ -44,17 +44,19 @@ def _low_on_resource(fields: Fields) -> None:
         for whose, name, used, requested in _USE.findall(rest)
     ]
     # A message cut inside a container's sentence would give too small a sum.
-    if uses and len(uses) == len(re.findall(r"(?:^| )(?:Container|Pod)\b", rest)):
+    fields["uses"] = tuple(uses) or None
+    if len(uses) < len(re.findall(r"(?:^| )(?:Container|Pod)\b", rest)):
+        fields["is_cut"] = True
+    elif uses:
         summed = [use for use in uses if not use.container] or uses
-        fields["uses"] = tuple(uses)
         fields["usage_bytes"] = min(LARGEST, sum(use.usage_bytes for use in summed))
         fields["request_bytes"] = min(LARGEST, sum(use.request_bytes for use in summed))
 
 
 def _shortfall(fields: Fields) -> None:
-    refused = REFUSED_IMAGE.findall(fields.pop("errors", ""))
+    refused = REFUSED_IMAGE.findall(errors := fields.pop("errors", ""))
     fields["refused_images"] = " ".join(dict.fromkeys(refused)) or None
-    fields["trouble"] = "deletion errors"
+    fields["trouble"] = "in use" if re.search("is (?:using its|being used by|in use)", errors) else "deletion errors"
     if fields.get("wanted_bytes") == LARGEST:  # DeleteUnusedImages asks for everything.
         fields.update(kind=Kind.RECLAIM_FAILED, wanted_bytes=None)
 
@@ -83,7 +85,7 @@ NOTICES = (
         rf"The node was low on (?:resource: {RESOURCE}|compute resources)\.?"
         rf"(?: Threshold quantity: (?P<threshold_text>{QUANTITY}),(?: available: (?P<available_text>{QUANTITY})\."
         r"(?![\d.]))?)?"
-        r"(?P<uses>(?: (?:Container|Pod)\b(?:[\w ,-]|\.(?=\S))*\.?)*)",
+        r"(?P<uses>(?: (?:Container|Pod)\b(?:[\w ,-]|\.(?=\S))*\.?(?: ?(?:\.\.\.|…))?)*)",
         "The node was low on resource: memory. Threshold quantity: 100Mi, available: 81236Ki. Container a was using"
         " 1Mi, request is 0, has larger consumption of memory. Container b was using 2Mi, request is 1Mi, has larger"
         " consumption of memory. ",
@@ -313,11 +315,11 @@ NOTICES = (
         Kind.GC_FELL_SHORT,
         "Insufficient free disk space",
         r"Insufficient free disk space on the node's image filesystem(?: \("
-        r"(?P<usage_percent>\d+)% of [\d.]+ \w+ used\))?"
+        r"(?P<usage_percent>\d+)% of (?P<disk_size>[\d.]+ \w+) used\))?"
         r"(?:\. Failed to free sufficient space by deleting unused images \(freed (?P<freed_bytes>\d+) bytes\))?",
         "Insufficient free disk space on the node's image filesystem (87% of 100.0 GiB used). Failed to free"
         " sufficient space by deleting unused images (freed 0 bytes).",
-        {"usage_percent": 87, "freed_bytes": 0},
+        {"usage_percent": 87, "freed_bytes": 0, "size_bytes": 100 << 30},
     ),
     Wording(
         Kind.GC_FELL_SHORT,

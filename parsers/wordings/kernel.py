@@ -57,11 +57,20 @@ BODY = spoken_by(
         },
         finish=_task,
     ),
+    Wording(  # Red Hat's 2.6.32, with the columns `cpu` and `oom_adj`.
+        Kind.OOM_TASK,
+        r"\d\] +\d+ +\d+ +\d+ +\d+ +\d+ +-?\d+ +-?\d+ [^ \d-]",
+        r"\[ *(?P<pid>\d+)\] +\d+ +\d+ +(?P<total_vm_pages>\d+) +(?P<rss_pages>\d+) +\d+ +-?\d+"
+        r" +(?P<oom_score_adj>-?\d{1,4}) +(?P<process>[^\s\d-][^`]{0,14})",
+        "[ 5000]  1002  5000   180000    33000   3     -17         -1000 udevd",
+        {"pid": 5000, "total_vm_pages": 180000, "rss_pages": 33000, "oom_score_adj": -1000, "process": "udevd"},
+    ),
     Wording(
         Kind.OOM_FIGURES,
-        r"[^a-z_](anon|file|shmem|sock|kernel|kernel_stack|slab|total_(rss|cache|shmem)) \d",
-        r"^\W*(?P<key>anon|file|shmem|sock|kernel|kernel_stack|slab|total_rss|total_cache|total_shmem)"
-        r" (?P<value>\d{1,18})\W*$",
+        r"[^a-z_](anon|file|(file|total)_(dirty|writeback)|shmem|sock|kernel|kernel_stack|slab"
+        r"|total_(rss|cache|shmem)) \d",
+        r"^\W*(?P<key>anon|file|(?:file|total)_(?:dirty|writeback)|shmem|sock|kernel|kernel_stack|slab"
+        r"|total_rss|total_cache|total_shmem) (?P<value>\d{1,18})\W*$",
         "anon 125231104",
         {"figures": (Figure("anon", 125231104),), "unit": "bytes"},
         finish=_one_figure,
@@ -153,6 +162,12 @@ WORDINGS = spoken_by(
         r"\[ *pid *\] +uid +tgid +total_vm +rss .{0,60}?(?P<page_table_column>pgtables_bytes|nr_ptes).{0,30}? swapents",
         "[ pid ]   uid  tgid total_vm      rss nr_ptes nr_pmds swapents oom_score_adj name",
         {"page_table_column": "nr_ptes"},
+    ),
+    Wording(
+        Kind.OOM_TABLE,
+        " cpu oom_adj ",
+        r"\[ *pid *\] +uid .{0,60}? oom_adj",
+        "[ pid ]   uid  tgid total_vm rss cpu oom_adj ",
     ),
     Wording(  # Since 5.0. `cpuset` is the trigger's, so it is not captured.
         Kind.OOM_SUMMARY,

@@ -19,6 +19,12 @@ def _notice(fields: Fields) -> None:
     fields.update(found[0] if found else {})
 
 
+def _gc_failure(fields: Fields) -> None:
+    if fields.pop("again", None):
+        fields["count"] = 2
+    _notice(fields)
+
+
 def _style(fields: Fields) -> None:
     fields["style"] = "printf" if "style" in fields else None
 
@@ -123,13 +129,13 @@ WORDINGS = spoken_by(
     Wording(
         Kind.ROUTINE,
         "Image garbage collection failed",
-        r"Image garbage collection failed(?: multiple times in a row"
+        r"Image garbage collection failed(?:(?P<again> multiple times in a row)"
         r"| once\. Stats initialization may not have completed yet)?"
         rf'(?:: |" err="){_SAID}',
         '"Image garbage collection failed multiple times in a row" err="Failed to garbage collect required amount of'
         ' images. Attempted to free 900 bytes, but only found 0 bytes eligible to free."',
-        {"kind": Kind.GC_FELL_SHORT, "wanted_bytes": 900, "freed_bytes": 0},
-        finish=_notice,
+        {"kind": Kind.GC_FELL_SHORT, "wanted_bytes": 900, "freed_bytes": 0, "count": 2},
+        finish=_gc_failure,
     ),
     Wording(
         Kind.GC_SUCCEEDED,

@@ -7,7 +7,7 @@ from typing import Any
 from parsers.records.common import Origin
 from parsers.records.node_logs import StartupSetting
 from parsers.records.objects import Setting
-from parsers.values.quantities import LARGEST
+from parsers.values.quantities import LARGEST, usual_spelling
 
 SCALARS = (
     "imageGCHighThresholdPercent", "imageGCLowThresholdPercent", "imageMinimumGCAge", "imageMaximumGCAge",
@@ -108,8 +108,13 @@ def _node_config(text: str) -> Iterator[tuple[str, str, str]]:
     for found in re.finditer(r'(Kube|System)Reserved"?:(?:null|map\[[^\]]*\]|\{[^}]*\})', text):
         key = f"{found[1].lower()}Reserved"
         yield key, "", found[0]
-        if memory := re.search(r'memory(?:":"|:\{i:\{value:\d+ scale:\d+\} d:\{Dec:<nil>\} s:)(\w+)', found[0]):
-            yield f"{key}.memory", memory[1], found[0]
+        # Go prints a quantity's own spelling only where it has kept one.
+        if memory := re.search(r'memory(?:":"|:\{i:\{value:(\d+) scale:(\d)\} d:\{Dec:<nil>\} s:)(\w*)', found[0]):
+            yield (
+                f"{key}.memory",
+                memory[3] or usual_spelling(int((memory[1] or "0")[:19]) * 10 ** int(memory[2] or 0)),
+                found[0],
+            )
     if whole := re.search(r'HardEvictionThresholds"?:\[[^\]]*\]', text):
         yield "evictionHard", "", "HardEvictionThresholds"
         for found in re.finditer(_THRESHOLD, whole[0]):

@@ -50,6 +50,14 @@ KILLERS = spoken_by(
         {"task_cgroup": "/kubepods", "killer": "Talos"},
         finish=sets(killer="Talos"),
     ),
+    Wording(
+        Kind.USERSPACE_KILL,
+        "victim processes:",
+        r'victim processes:.{0,300}?"processes": ?\[\]',
+        '[talos] victim processes: {"controller": "runtime.OOMController", "processes": []}',
+        {"killer": "Talos", "role": "nobody"},
+        finish=sets(killer="Talos", role="nobody"),
+    ),
     *(
         Wording(  # systemd echoes a kernel kill once per ancestor. Only a container's scope adds anything.
             Kind.OOM_NOTIFIED,
@@ -80,6 +88,14 @@ CONTROLLERS = spoken_by(
         "taint-eviction-controller",
         r'Deleting pod(?=" .{0,80}controller="taint-eviction-controller")(?:" controller="taint-eviction-controller")?',
         '"Deleting pod" controller="taint-eviction-controller" pod="shop/web"',
+        {"pod": "web", "namespace": "shop"},
+        keyed=True,
+    ),
+    Wording(
+        Kind.TAINT_EVICTED,
+        "taint_eviction.go:",
+        r'Deleting pod(?=" pod=)',
+        'taint_eviction.go:111] "Deleting pod" pod="shop/web"',
         {"pod": "web", "namespace": "shop"},
         keyed=True,
     ),

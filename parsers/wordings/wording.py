@@ -22,7 +22,7 @@ _UID = regex(UID)
 _CONTAINER_ID = regex(rf"(?:^|[/:])({ID})")
 _FIGURE = regex(r"([a-z_]+):(\d{1,15})(?=KB|\s|$)")
 _KEPT_FIGURES = frozenset({
-    "cache", "rss", "shmem", "active_anon", "inactive_anon", "active_file", "inactive_file",
+    "dirty", "writeback", "cache", "rss", "shmem", "active_anon", "inactive_anon", "active_file", "inactive_file",
     "slab_reclaimable", "slab_unreclaimable", "pagetables",
 })  # fmt: skip
 _KEY = regex(r' (\w+)=("(?:[^"\\]|\\.)*"?|\[[^\]]*\]?|&?\{[^}]*\}?|[^\s"`]*)')
@@ -76,6 +76,7 @@ def _pod_list(fields: Fields, text: str) -> None:
     names = pod_names(text)
     cut_in_a_name = text.lstrip('"').startswith("[") and "]" not in text and text[-1] not in '", '
     fields["pods"] = names[:-1] if cut_in_a_name else names
+    fields["is_cut"] = "]" not in text if text.lstrip('"').startswith("[") else text.rstrip().endswith(",")
 
 
 def _figures(fields: Fields, text: str) -> None:
@@ -103,6 +104,7 @@ _CONVERT: dict[str, tuple[str, Callable[[str], object]]] = {
         if kind == int | None
     },
     **{f"{name}_kib": (f"{name}_bytes", _kib) for name in ("usage", "limit", "total_vm", "anon_rss", "shmem_rss")},
+    "disk_size": ("size_bytes", lambda text: quantity(text.replace(" ", "").removesuffix("B"))),
     "limit_quantity": ("limit_bytes", quantity),
     "container_id": ("container_id", container_id),
     "pod_uid": ("pod_uid", lambda text: text if _UID.fullmatch(text) else None),

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from msgspec import Struct
 
 from reports.document import Finding, Incident, Report, StoryLine
-from reports.parts import Missing
+from reports.parts import Detail, Missing
 from reports.problems import Action, Party, Problem, ProblemFacts
 from reports.spelling import short_span, subject, where
 from reports.views.folding import fold
@@ -13,6 +13,7 @@ from reports.views.trends import ranked
 
 _LEAST_DIGITS = 6
 _MOST_ACTIONS = 3
+_MOST_RESTARTS = 5
 
 
 class Topic(Struct, frozen=True):
@@ -45,6 +46,16 @@ class Topic(Struct, frozen=True):
         """Return what is missing, except where an action already says how to get it."""
         commands = {action.command for action in shown}
         return [gap for gap in self.problem.missing if gap.command not in commands]
+
+
+def closing(report: Report, most: int | None = _MOST_RESTARTS) -> list[Detail]:
+    """Return what follows the problems: restart loops, then what was read and what is absent."""
+    loops = [
+        Detail("Restarts", loop.next if not report.findings and not at else f"{loop.summary} {loop.next}")
+        for at, loop in enumerate(report.restarts[:most])
+    ]
+    more = len(report.restarts) - len(loops)
+    return [*loops, *([Detail("Restarts", f"And {more:,} more, which -o json lists")] if more else ()), *report.gaps]
 
 
 def title(problem: Problem) -> str:
