@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from forensics.assemble import context
-from forensics.checks import forecast, growth, node_checks, pod_checks
+from forensics.checks import filling, forecast, growth, node_checks, pod_checks
 from forensics.checks.subjects import AuditedNode, subjects
 from forensics.checks.traps import Needs, Raised
 from forensics.evidence.index import Evidence
@@ -83,6 +83,17 @@ def _growth_check(growing: growth.Growing) -> Check:
     )
 
 
+def _filling_check(disk: filling.DiskForecast) -> Check:
+    return Check(
+        check=filling.NAME,
+        severity="warning",
+        nodes=[disk.filling.node],
+        summary=history_words.disk_forecast(disk),
+        advice=["Find what grows, on the node: `du -xh -d 5 / /var | sort -h | tail -50`"],
+        evidence=[history_words.sample_citation(disk.filling.end)],
+    )
+
+
 def _node_audit(subject: AuditedNode) -> NodeAudit:
     # Configurations that name no node are not in conflict, so the node's own settings are not asked for.
     is_alone = subject.config or (not subject.settings.rows and not node_name(subject.node_id))
@@ -114,7 +125,7 @@ def audit(evidence: Evidence) -> Audit | None:
             checks += [] if isinstance(outcome, Needs) else [_node_check(raised, subject) for raised in outcome]
         nodes.append(_node_audit(subject))
     checks += [_pod_check(raised, pod) for pod in pods for raised in pod_checks.run(evidence, pod)]
-    checks = _folded([*checks, *map(_growth_check, growth.run(evidence))])
+    checks = _folded([*checks, *map(_growth_check, growth.run(evidence)), *map(_filling_check, filling.run(evidence))])
     needs = {
         name: Needs.AGREEMENT if Needs.AGREEMENT in lacked[name] else check.needs
         for name, check in node_checks.CHECKS.items()

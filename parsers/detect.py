@@ -8,7 +8,7 @@ import msgspec
 import webencodings
 
 from parsers.documents import DocumentReader, starts_an_export
-from parsers.exports import log_stores, store_csv
+from parsers.exports import du, log_stores, store_csv
 from parsers.files import limits, passed_over, streams
 from parsers.files.streams import Stream
 from parsers.logs import structured
@@ -139,6 +139,16 @@ class TextReader:
         if stream.peek(1):
             self.lines.read(stream, first_line=line)
 
+    def read_du(self, stream: Stream, _: object) -> None:
+        reader, number = du.DuReader(self.objects), 1
+        try:
+            for piece in streams.pieces(stream):
+                lines = piece[1:-1].decode(errors="replace").replace("\r", "").split("\n")
+                reader.read(enumerate(lines, number))
+                number += len(lines)
+        finally:
+            reader.finish()
+
     def read_templates(self, _: Stream, documents: object) -> None:
         self.objects.read(documents)
 
@@ -238,6 +248,7 @@ _FORMATS: tuple[tuple[Callable[[bytes], Any], Callable[[TextReader, Stream, Any]
     (structured.framing_of, TextReader.read_framed),
     (_no_evidence, TextReader.refuse),
     (forms.form_of, TextReader.read_metrics),
+    (du.is_listing, TextReader.read_du),
     (template_documents, TextReader.read_templates),
     (_is_json_documents, TextReader.read_json),
     (_title_of_an_export, TextReader.read_after_title),

@@ -6,11 +6,12 @@ from typing import Any
 
 from parsers.kubectl.constraints import read_limit_range, read_quota
 from parsers.kubectl.events import read_audit, read_event
-from parsers.kubectl.nodes import read_images, read_node, read_settings, read_statistics
+from parsers.kubectl.nodes import read_image_filesystem, read_images, read_node, read_settings, read_statistics
 from parsers.kubectl.pods import read_pod, read_workload
 from parsers.kubectl.revisions import read_revision
 from parsers.kubectl.sink import Sink
 from parsers.kubectl.tree import Tree, branch, branches, text
+from parsers.kubectl.volumes import read_volume
 from parsers.provisioners import read_template
 from parsers.quoted.remarks import read_pod_remarks, read_remarks
 from parsers.wordings import kubelet_config
@@ -71,6 +72,10 @@ class ObjectReader(Sink):
             return read_workload(self, tree, pointer, kind)
         if kind in ("LimitRange", "ResourceQuota"):
             return (read_limit_range if kind == "LimitRange" else read_quota)(self, tree, pointer)
+        if kind in ("PersistentVolume", "PersistentVolumeClaim"):
+            return read_volume(self, tree, pointer, kind)
+        if "imageFilesystems" in status or "fsId" in status:
+            return read_image_filesystem(self, status, f"{pointer}/status")
         if "kubeletconfig" in tree:
             return read_settings(self, branch(tree, "kubeletconfig"), f"{pointer}/kubeletconfig", "configz")
         if kind == "KubeletConfiguration" or any(

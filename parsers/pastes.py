@@ -27,9 +27,9 @@ _FRAME = regex(
 )
 _PROMPT = regex(
     r"[^\"'=]{0,100}?(?:^|[$#] *|[%>❯➜~] +|^\s*`?)(?:sudo +)?(?:(?:microk8s|k3s|minikube)[ .])?(kubectl|oc|k|journalctl"
-    r"|dmesg|cat|grep|df|crictl|docker) (.*)"
+    r"|dmesg|cat|grep|df|du|crictl|docker) (.*)"
 )
-_PROGRAM = regex(r"(?:ctl|oc|k|dmesg|cat|grep|df|docker) ")
+_PROGRAM = regex(r"(?:ctl|oc|k|dmesg|cat|grep|df|du|docker) ")
 _EVENT_ROW = regex(r"(?:[a-z0-9-]++ ++){1,2}(?:Normal|Warning) ")
 _DIVIDER = regex(r"\s*(?:```|~~~|==> .* <==|</?(?:details|pre|code)>|\{(?:code|noformat))")
 _JSON_LOG = regex(r'\{(?=.{0,400}"(?:level|severity)": ?")(?=.{0,400}"(?:msg|message)": ?")')
@@ -43,6 +43,7 @@ _TARGET = regex(
 _VALUE_FLAGS = regex(
     r" +(?:-[nolc] *=?|--(?:namespace|output|selector|context|kubeconfig|field-selector)[ =])\S+| +-\S+"
 )
+_WORKING_FOLDER = regex(r"[: ](/[\w./-]*) ?\]?[#$] ")
 _NAMESPACE = regex(rf" (?:-n|--namespace)[ =]?({NAME})")
 
 
@@ -58,9 +59,10 @@ def _plain(line: str) -> str:
     return line.replace("**", "") if line.lstrip().startswith("**") else line
 
 
-def _asked(program: str, arguments: str) -> Asked:
+def _asked(line: str, program: str, arguments: str) -> Asked:
     if program not in ("kubectl", "oc", "k"):
-        return Asked(is_a_command=True)
+        folder = _WORKING_FOLDER.search(line)
+        return Asked(is_a_command=True, program=program, arguments=arguments, folder=folder[1] if folder else None)
     command = f" {arguments.partition('|')[0]}"
     namespace = _NAMESPACE.search(command)
     asked = Asked(namespace[1] if namespace else None, is_a_command=True)
@@ -79,7 +81,7 @@ def _parted(written: str) -> str | Asked:
     if _EVENT_ROW.match(line):
         return line
     if _PROGRAM.search(line, 0, 130) and (prompt := _PROMPT.match(line)):
-        return _asked(*prompt.groups())
+        return _asked(line, *prompt.groups())
     is_logged = line[:1] not in " -" and (is_log_line(line) or _JSON_LOG.match(line))
     return Asked() if is_logged or _DIVIDER.match(line) else line
 
@@ -205,7 +207,7 @@ def _read_block(documents: DocumentReader, block: list[Line], asked: Asked) -> I
         elif asked.kind == "Node" and asked.name and len(described) == 1:
             subject = {"node": asked.name}
         rest = read_event_rows(objects, rest, subject, asked.namespace)
-        rest = read_node_tools(objects, rows.read(rest))
+        rest = read_node_tools(objects, rows.read(rest), asked)
         rest = _read_flags(objects, _read_fragments(objects, rest, asked))
         yield from read_bare_messages(objects, rest, subject)
 

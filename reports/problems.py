@@ -41,6 +41,16 @@ class Action(Struct, kw_only=True):
     snippet: str | None = None
 
 
+class DiskConsumer(Struct, frozen=True):
+    """Something that fills a disk. Where inodes ran short, it has `inodes` in place of `bytes`."""
+
+    what: Literal["images", "logs", "empty_dir", "writable_layer", "claim", "host_path", "host", "unexplained"]
+    path: str | None
+    owner: Party | None
+    bytes: int | None
+    inodes: int | None = None
+
+
 class ProblemFacts(Struct, kw_only=True, omit_defaults=True):
     """`held_bytes` is the culprit's part of the node's `capacity_bytes`. For inodes and PIDs they are counts."""
 
@@ -59,6 +69,7 @@ class ProblemFacts(Struct, kw_only=True, omit_defaults=True):
     pods: int | None = None
     reason: str | None = None
     pod_uid: str | None = None
+    consumers: list[DiskConsumer] | None = None  # The largest first. No byte is listed twice.
 
 
 class ChangedField(Struct, frozen=True):

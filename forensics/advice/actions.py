@@ -7,6 +7,7 @@ from msgspec import Struct
 from forensics.advice.fixes import Fix
 from forensics.evidence.workloads import Workload
 from forensics.mechanisms.admission import Violation
+from forensics.problems.folders import Share
 from reports.problems import Effect, Party
 
 
@@ -17,6 +18,9 @@ class Step(Enum):
     WRITE_FEWER_FILES = auto()
     LIMIT_HOST = auto()
     RESERVE = auto()
+    # What filled a disk.
+    FIX_SHARE = auto()
+    GROW_DISK = auto()
     # A container at its own limit.
     RAISE_LIMIT = auto()
     LOWER_HEAP = auto()
@@ -64,6 +68,7 @@ class Advice(Struct, frozen=True):
     held_back: Violation | None = None  # What a better figure would have met.
     basis: int | None = None  # The normal use that a figure rests on, or the amount before a change was made.
     subject: str | None = None  # The image, the kind of memory or the signature that a step is about.
+    share: Share | None = None
     is_conditional: bool = False  # It is for the usual cause, which the evidence neither shows nor rules out.
 
 

@@ -5,7 +5,7 @@ from itertools import chain, islice
 
 from msgspec.structs import replace
 
-from forensics.advice import from_history, images, own_limits, shortages, storage_limits
+from forensics.advice import disks, from_history, images, own_limits, shortages, storage_limits
 from forensics.advice.actions import (
     Advice,
     Step,
@@ -24,7 +24,7 @@ def _for_workload(trials: Trials, problem: RootCause) -> Iterator[Advice]:
     causes = {harm.cause for harm in problem.harms}
     if problem.blame.holding:
         yield from from_history.roll_back(trials, problem)
-        yield from shortages.limit_culprit(trials, problem)
+        yield from (disks.for_culprit if problem.blame.account else shortages.limit_culprit)(trials, problem)
         yield from from_history.find_leak(problem)
         if problem.basis == "likely":
             yield from shortages.raise_requests(trials, problem)
@@ -40,7 +40,7 @@ def _for_workload(trials: Trials, problem: RootCause) -> Iterator[Advice]:
 
 def _for_host(trials: Trials, problem: RootCause) -> Iterator[Advice]:
     if problem.blame.shortage:
-        yield from shortages.limit_host(trials, problem)
+        yield from (disks.for_culprit if problem.blame.share else shortages.limit_host)(trials, problem)
         return
     steps = {
         Cause.EXTERNAL: Step.FIND_CLEANER,
@@ -59,7 +59,8 @@ def _for_culprit(trials: Trials, problem: RootCause) -> Iterator[Advice]:
         case "host":
             yield from _for_host(trials, problem)
         case "setting":
-            yield images.keep_images(trials, problem)
+            yield (keep := images.keep_images(trials, problem))
+            yield from disks.for_largest_share(problem) if keep.step is Step.FREE_DISK else ()
         case "controller":
             yield Advice(Step.ADJUST_CONTROLLER, problem.culprit)
         case "unknown":
@@ -67,6 +68,7 @@ def _for_culprit(trials: Trials, problem: RootCause) -> Iterator[Advice]:
                 first = next(own_limits.at_memory_limit(trials, problem.usual))
                 yield replace(first, effect="unknown", is_conditional=True)
             else:
+                yield from disks.for_largest_share(problem)
                 yield Advice(Step.FIND_CULPRIT, problem.culprit)
             yield from shortages.raise_requests(trials, problem)
             yield from own_limits.check_work(problem)

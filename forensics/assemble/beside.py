@@ -13,6 +13,7 @@ from reports.spelling import listed, qualified, size
 
 _NEAR = timedelta(minutes=10)
 _MOST = 3
+_SIGNALS = {Resource.MEMORY: "memory.available", Resource.DISK: "fs.available"}
 _CHECKS = {
     Resource.MEMORY: ("eviction-defaults-dropped", "threshold-without-percent", "eviction-disabled"),
     Resource.DISK: ("eviction-defaults-dropped", "threshold-reads-as-usage", "eviction-disabled"),
@@ -58,7 +59,7 @@ class Surroundings:
         if is_the_nodes and self._evidence.records.settings and problem.resource in _CHECKS:
             for node in (*problem.nodes[:_MOST], None):
                 for name, text in self._traps_on(node):
-                    if name in _CHECKS[problem.resource]:
+                    if name in _CHECKS[problem.resource] and _SIGNALS[problem.resource] in text:
                         yield f"{text} The audit command has the fix."
 
     def _memory(self, problem: Problem) -> Iterator[str]:

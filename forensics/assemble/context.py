@@ -36,7 +36,10 @@ def node_info(evidence: Evidence, node_id: NodeId) -> NodeInfo:
     measured = [
         Dated(row, evidence.observed(row))
         for row in evidence.usage.get(node_id, ())
-        if not row.pod and row.what not in ("memory", "free") and row.capacity_bytes and row.available_bytes is not None
+        if not row.pod
+        and row.what not in ("memory", "free", "df", "overlay")
+        and row.capacity_bytes
+        and row.available_bytes is not None
     ]
     disks = [
         Disk(row.what, row.capacity_bytes or 0, row.available_bytes or 0)

@@ -43,6 +43,8 @@ def _change(problem: RootCause) -> Change | None:
 def _from_history(problem: RootCause) -> list[Citation]:
     memory_history, growth = problem.memory_history, problem.blame.growth
     samples = growth.grower.cites[::-1] if growth else [history.last for history in memory_history.decisive[-1:]]
+    if (account := problem.blame.account) and account.samples:
+        samples = [account.samples.last]
     cited = [sample_citation(measured) for measured in samples]
     if memory_history.regression:
         cited += [sample_citation(history.last) for history in memory_history.regression.runs[-1:]]
@@ -65,6 +67,9 @@ def problem_of(trials: Trials, problem: RootCause, findings: Mapping[str, Findin
     for verdict in verdicts:
         findings[verdict.id].advice, findings[verdict.id].snippet = advice, actions[0].snippet
     grounds = [holding.origin for holding in (blame.holding, blame.remainder) if holding and not blame.growth]
+    grounds += [
+        share.origin for share in (blame.account.shares[:2] if blame.account else ()) if share.origin and share.path
+    ]
     first = (problem.harms or verdicts)[0]
     return Problem(
         id=problem.id,

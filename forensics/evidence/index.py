@@ -168,6 +168,12 @@ class Evidence:
                     found[node_id, row.what].append(Dated(row, self.observed(row)))
         return found
 
+    def measured_on(self, node_id: NodeId | None) -> list[Usage]:
+        """Return a node's measurements. Where the evidence names no node at all, they are all one node's."""
+        if node_name(node_id) or any(map(node_name, self.usage)):
+            return self.usage.get(node_id, [])
+        return self.usage.get(node_id) or self.records.usage
+
     def _measured_capacity(self, node_id: NodeId | None, what: str, moment: Moment | None) -> int | None:
         rows = self._measured.get((node_id, what), [])
         sizes = {row.capacity_bytes for row in nearest(rows, moment) if row.capacity_bytes}

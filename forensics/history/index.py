@@ -34,7 +34,7 @@ from forensics.history.queries import (
 from forensics.history.tracks import Track, Tracks
 from parsers.records.common import Kind
 from parsers.records.node_logs import PodList
-from parsers.records.samples import joined
+from parsers.records.samples import OF_DISKS, joined
 
 _UNSAMPLED_S = 120  # A pod this young may have no series yet.
 _RANKED_WITHIN_S = 120
@@ -58,7 +58,8 @@ class History:
     def __init__(self, evidence: Evidence) -> None:
         self._evidence: Evidence = weakref.proxy(evidence)
         self._ends: dict[tuple[PodRecord | None, str | None], list[int]] = {}
-        series, table = evidence.records.series, joined(samples.table for samples in evidence.records.samples)
+        series = [series for series in evidence.records.series if series.metric not in OF_DISKS]
+        table = joined(samples.table for samples in evidence.records.samples)
         given = (context.value for context in evidence.records.context if context.key == "given_zone")
         zone = evidence.hints.zone or next(given, None)
         self.adopted = legends.adopt(series, table, self._containers, named_zone(zone) if zone else None)

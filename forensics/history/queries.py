@@ -133,3 +133,27 @@ class Stack(Struct, frozen=True):
     outside_pods: tuple[int | None, ...] | None
     capacity_bytes: int | None
     is_whole: bool  # The layers add up to the node's own cgroup.
+
+
+class Filling(Struct, frozen=True):
+    """A node's disk, from its lowest point to a moment."""
+
+    node: str
+    device: str | None
+    capacity_bytes: int
+    start: Measured
+    end: Measured
+
+    @property
+    def grown_bytes(self) -> int:
+        return self.end.value - self.start.value
+
+
+class PodAmount(Struct, frozen=True):
+    """What one pod wrote, or its logs held, over the span of its samples."""
+
+    pod: PodKey
+    container: str | None
+    amount: int
+    first_ms: int
+    last: Measured

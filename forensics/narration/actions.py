@@ -4,7 +4,7 @@ from forensics.advice.actions import Advice, RequestAlone, Step
 from forensics.evidence.index import Evidence
 from forensics.evidence.settings import HIGH, LOW
 from forensics.mechanisms.disk import DEFAULT_EVICTION_START_PERCENT
-from forensics.narration import resources
+from forensics.narration import disks, resources
 from forensics.narration.controllers import controller_advice
 from forensics.narration.delivery import delivery
 from forensics.narration.finding_out import on_the_node, usual_fix
@@ -142,6 +142,10 @@ def _words(
                 None,
                 None,
             )
+        case Step.FIX_SHARE:
+            return disks.fix_share(advice, problem)
+        case Step.GROW_DISK:
+            return disks.grow_disk(evidence, advice, problem), None, None
         case Step.LIMIT_HOST:
             return *_host(advice, problem), None
         case Step.RESERVE:
@@ -247,6 +251,8 @@ def describe_action(evidence: Evidence, advice: Advice, problem: RootCause, need
 
 
 def cautions(problem: RootCause, request_alone: RequestAlone | None) -> list[str]:
+    if (share := problem.blame.share) and share.what in ("claim", "host_path"):
+        return [f"An ephemeral-storage limit: it does not count {'claims' if share.claim else 'hostPaths'}."]
     if request_alone:
         return [
             f"Raising the request of {party_name(problem.culprit)} alone: {request_alone.displaced} would be evicted"

@@ -12,8 +12,8 @@ from reports.parts import Missing
 
 _ON_THE_NODE = {
     Resource.MEMORY: ("What holds the memory outside pods, on {}", "systemd-cgtop -m -b -n 1 --depth=2"),
-    Resource.DISK: ("What fills the disk, on {}", "du -xh --max-depth=3 /var | sort -h | tail -20"),
-    Resource.INODES: ("What holds the inodes, on {}", "du --inodes -x --max-depth=4 /var | sort -n | tail -20"),
+    Resource.DISK: ("What fills the disk, on {}", "du -xh -d 5 / /var | sort -h | tail -50"),
+    Resource.INODES: ("What holds the inodes, on {}", "du --inodes -x -d 5 / /var | sort -n | tail -50"),
     Resource.PIDS: (
         "Which cgroups run the most threads, on {}",
         "ps -eLo cgroup:200= | sort | uniq -c | sort -n | tail",
@@ -46,6 +46,8 @@ def usual_fix(problem: RootCause) -> str:
     if isinstance(last, OomVerdict) and last.causes_that_fit[:1] == (Cause.OTHER_CGROUP_LIMIT,):
         return "If a service outside pods met its own limit, as is likely, raise MemoryMax in its systemd unit."
     if isinstance(last, OomVerdict) and not problem.blame.shortage and not last.has_no_limit:
+        return ""
+    if (account := problem.blame.account) and (account.has_du or account.suspects):
         return ""
     return _USUAL_FIXES[problem.blame.resource] if problem.blame.resource else ""
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from forensics.checks.filling import DiskForecast
 from forensics.evidence.moments import iso
 from forensics.history.queries import HOUR_MS, MINUTE_MS, SECOND_MS, Forecast, Measured
 from reports.parts import Citation
@@ -110,3 +111,16 @@ def history_notes(history: History | None) -> list[str]:
 def _offset(offset_ms: int) -> str:
     hours, minutes = divmod(abs(offset_ms) // MINUTE_MS, 60)
     return f"{'-' if offset_ms < 0 else '+'}{hours:02}:{minutes:02}" if offset_ms else ""
+
+
+def disk_forecast(forecast: DiskForecast) -> str:
+    filling, stages = forecast.filling, (("image GC", forecast.until_gc_ms), ("eviction", forecast.until_eviction_ms))
+    when = [
+        f"{name} in about {roughly(ms)}" if ms else f"{name} now" for name, ms in sorted(stages, key=lambda it: it[1])
+    ]
+    return (
+        f"The disk of {filling.node} grew by {size(filling.grown_bytes)} in"
+        f" {roughly(filling.end.time_ms - filling.start.time_ms)}, to {size(filling.end.value)} of"
+        f" {size(filling.capacity_bytes)}. At that rate it reaches {' and '.join(when)}, from its last sample"
+        f"{' and by the default thresholds' if forecast.is_by_default else ''}."
+    )

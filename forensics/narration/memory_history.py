@@ -69,7 +69,7 @@ def rollout_story(problem: RootCause) -> str:
         rollout = regression.rollout
         before = f"Revision {rollout.from_number}" if rollout.from_number else "The revision before"
         after = f"revision {rollout.to_number}" if rollout.to_number else "a rollout"
-        ran = f"held level at {size(regression.level_bytes)}" if regression.level_bytes else "ran without a kill"
+        ran = f"held level at {size(regression.level_bytes)}" if regression.level_bytes else "ran without this"
         when = f" at {time[:10]} {time[11:16]} UTC" if (time := utc(rollout.after.created)) else ""
         changed = f" ({', '.join(map(_difference, rollout.differences))})" if rollout.differences else ""
         parts.append(

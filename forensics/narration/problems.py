@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from forensics.evidence.settings import HIGH
+from forensics.narration import disks
 from forensics.narration.controllers import NAMES
 from forensics.narration.memory_history import growth_rate, growth_story, rollout_story, shape_story, since_rollout
 from forensics.narration.names import RESOURCE_NAMES, pod_name
@@ -157,6 +158,13 @@ def _took(problem: RootCause) -> tuple[str, str]:
     blame, facts = problem.blame, problem.facts
     held = facts.held_bytes or facts.held_count or 0
     title = _with_impact(f"{_culprit(problem)} took the {_resource(problem)} of {where(problem)}", problem)
+    if blame.share:
+        filled = "used up the inodes of" if blame.resource is Resource.INODES else "filled the disk of"
+        told = (*disks.culprits_share(problem), _neighbours(problem), rollout_story(problem))
+        who = blame.share.process or blame.share.mostly if problem.culprit.type == "host" else None
+        return _with_impact(f"{who or _culprit(problem)} {filled} {where(problem)}", problem), " ".join(
+            filter(None, told)
+        )
     if blame.growth:
         container = problem.container
         unbounded = "It has no limit." if container and problem.spec.lacks_memory_limit(container) else ""
@@ -330,6 +338,8 @@ def _unknown(problem: RootCause, latest_summary: str) -> tuple[str, str]:
                 f"{holding.process} held {_share(problem, holding.amount)}, but the evidence does not show whose"
                 " process that is."
             )
+        elif blame.account and blame.account.has_du:
+            taker = "No one owner stands out."
         else:
             taker = f"The evidence does not show who took the {_resource(problem)}."
         told = (len(problem.harms) > 1 and _neighbours(problem)) or latest_summary
@@ -398,4 +408,4 @@ def describe_problem(problem: RootCause, latest_summary: str) -> tuple[str, str]
             ),
         }[problem.verdicts[-1].cause]
         title, summary = _with_impact(what, problem), latest
-    return title, summary.strip()
+    return title, " ".join([summary.strip(), *disks.the_rest(problem)])

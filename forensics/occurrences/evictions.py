@@ -93,7 +93,7 @@ class Cycle(Struct, eq=False):
 
     @property
     def is_ranking_cut(self) -> bool:
-        return isinstance(line := self.line(Kind.PODS_RANKED), PodList) and line.is_cut
+        return isinstance(line := self.line(Kind.PODS_RANKED), PodList) and bool(line.is_cut)
 
     @property
     def exempt(self) -> set[str | None]:

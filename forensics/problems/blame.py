@@ -5,6 +5,8 @@ from enum import Enum, auto
 from msgspec import Struct
 
 from forensics.evidence.pods import PodRecord, PodSpec
+from forensics.problems.disks import Account
+from forensics.problems.folders import Share
 from forensics.replays.past import Growth
 from forensics.verdicts.shortages import Holding, Remainder, Shortage
 from forensics.verdicts.verdict import Verdict
@@ -39,6 +41,8 @@ class Blame(Struct, frozen=True):
     signs: tuple[Sign, ...] = ()
     reason: str | None = None  # As a controller stated it.
     growth: Growth | None = None
+    account: Account | None = None
+    share: Share | None = None  # The culprit's, in that account.
     lone_spec: PodSpec | None = None  # The only limit in a paste, taken to be the only victim's.
     may_be_own_limit: bool = False  # The culprit is unknown, and nothing points away from the usual one.
 

@@ -11,6 +11,7 @@ from forensics.evidence.nodes import NodeId, node_name
 from forensics.evidence.settings import HIGH
 from forensics.mechanisms.disk import DEFAULT_EVICTION_START_PERCENT
 from forensics.problems.blame import UNKNOWN, Blame, manifests_party, workload_party
+from forensics.problems.disks import account_of
 from forensics.problems.holders import blame_shortage
 from forensics.problems.statuses import OWN_LIMITS, Statuses
 from forensics.verdicts.evictions import EvictionVerdict
@@ -71,6 +72,7 @@ class Culprits:
             self._by_resource[shortage.resource, node_name(shortage.node_id)].append(shortage)
             if shortage.resource is Resource.MEMORY:
                 self._on[shortage.node_id, isinstance(shortage.verdicts[0], OomVerdict)].add(shortage, *shortage.span)
+        self._of_series: dict[Verdict, Blame] = {}
         self._known: dict[Shortage, Blame] = {}
 
     def _beside(self, shortage: Shortage) -> list[Shortage]:
@@ -152,9 +154,11 @@ class Culprits:
         Passes that delete nothing on a disk that is nearly full are no fault of the threshold.
         """
         facts = series.facts
-        if isinstance(facts, GcFacts) and facts.outcome == "short" and series not in self._with_deletions:
-            if shortage := self._near(series, Resource.DISK, series.end, _GC_PERIOD_S):
-                return self._of_shortage(shortage)
+        if not isinstance(facts, GcFacts) or facts.outcome != "short":
+            return Blame(Party("setting", HIGH), _basis(series), Resource.DISK)
+        if shortage := self._near(series, Resource.DISK, series.end, _GC_PERIOD_S):
+            return self._of_shortage(shortage)
+        if series not in self._with_deletions:
             start = facts.eviction_used_percent or DEFAULT_EVICTION_START_PERCENT
             if (facts.highest_usage_percent or 100) >= min(start, DEFAULT_EVICTION_START_PERCENT):
                 return Blame(UNKNOWN, "undetermined", Resource.DISK)
@@ -173,6 +177,10 @@ class Culprits:
         if isinstance(verdict, EvictionVerdict):
             return self._of_outage(verdict) or _controller(verdict)
         if cause is Cause.GC_THRESHOLD:
-            return self._of_image_gc(verdict.caused_by or verdict)
+            if (series := verdict.caused_by or verdict) not in self._of_series:
+                blame = self._of_image_gc(series)
+                account = blame.account or account_of(Shortage(self._evidence, series.node_id, Resource.DISK, [series]))
+                self._of_series[series] = replace(blame, account=account)
+            return self._of_series[series]
         culprit = Party("setting", MAX_AGE) if cause is Cause.MAX_AGE else Party("host", node=verdict.node)
         return Blame(culprit, _basis(verdict), None)

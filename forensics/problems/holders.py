@@ -1,10 +1,17 @@
 """Who took the resource that a node ran short of. Naming an innocent workload is wrong; `unknown` is only a miss."""
 
+from collections import Counter
+
+from msgspec.structs import replace
+
 from forensics.evidence.nodes import node_name
 from forensics.problems.blame import UNKNOWN, Blame, workload_party
+from forensics.problems.disks import Account, account_of
+from forensics.problems.folders import Share
 from forensics.replays.past import growth_before
 from forensics.verdicts.oom_kills import OomVerdict
 from forensics.verdicts.shortages import Holding, Remainder, Seen, Shortage
+from parsers.values.paths import is_systems
 from reports.causes import Resource
 from reports.problems import Party, ProblemBasis
 
@@ -66,7 +73,60 @@ def _outside_pods(shortage: Shortage) -> Remainder | None:
     return remainder if remainder.available <= (shortage.floor or 0) + freed + capacity * _SAME_LEVEL else None
 
 
+def _largest_share(account: Account) -> Share | None:
+    """Return the largest share of the owner that holds the most, if that stands out."""
+    totals: Counter[object] = Counter()
+    first: dict[object, Share] = {}
+    for share in account.shares:
+        owner = workload_party(share.pod) if share.pod else (share.what, share.path)
+        totals[owner] += share.amount
+        first.setdefault(owner, share)
+    if not totals:
+        return None
+    (owner, amount), *others = totals.most_common(2)
+    whole, share = account.capacity or totals.total(), first[owner]
+    is_owned = share.pod or (share.what == "host" and not is_systems(share.path or ""))
+    stands_out = amount >= _LEADS_A_TABLE * sum(other for _, other in others)
+    # With no size to compare it to, the one folder that someone measured may be a small one.
+    is_enough = amount >= _DECISIVE_SHARE * whole and (account.capacity or others or amount >= _HUGE_BYTES)
+    return share if is_owned and stands_out and is_enough else None
+
+
+def _blame_disk(shortage: Shortage) -> Blame:
+    account, node = account_of(shortage), node_name(shortage.node_id)
+    blame = _blame_holder(shortage)
+    largest = _largest_share(account)
+    share = account.grower or (largest if account.has_du or blame.culprit.type != "workload" else None)
+    if share and not (share.is_likely and share.what in ("logs", "writable_layer") and not account.capacity):
+        if blame.pod and blame.pod is share.pod:
+            return replace(blame, account=account, share=share)
+        basis: ProblemBasis = "likely" if share.is_likely or not (account.capacity or account.has_du) else "inferred"
+        holding = Holding(
+            share.amount, Seen.FOLDERS, share.origin or shortage.verdicts[0].cited[0], share.pod, share.container
+        )
+        host = Party("host", share.process or share.path, node=node)
+        culprit = workload_party(share.pod, share.container) if share.pod else host
+        return Blame(culprit, basis, shortage.resource, share.pod, shortage, holding, account=account, share=share)
+    if blame.remainder and (account.suspects or account.has_du or not _shows_every_pod(shortage)):
+        blame = Blame(UNKNOWN, "undetermined", shortage.resource, shortage=shortage)
+    own = next((share for share in account.shares if blame.pod and share.pod is blame.pod), None)
+    return replace(blame, account=account, share=own)
+
+
+def _shows_every_pod(shortage: Shortage) -> bool:
+    """Return whether the volumes of every pod are shown, so that none could have written unseen."""
+    evidence = shortage.evidence
+    pods = [evidence.identity.by_uid.get(row.pod_uid) for row in shortage.statistics if row.pod_uid]
+    specs = [evidence.spec_at(pod, None) for pod in pods]
+    ended = [evidence.spec_at(verdict.pod, None) for verdict in shortage.evicted]
+    return all(spec.has_whole_spec for spec in (*specs, *ended))
+
+
 def blame_shortage(shortage: Shortage) -> Blame:
+    return _blame_disk(shortage) if shortage.resource in (Resource.DISK, Resource.INODES) else _blame_holder(shortage)
+
+
+def _blame_holder(shortage: Shortage) -> Blame:
     node, resource = node_name(shortage.node_id), shortage.resource
     if growth := growth_before(shortage):
         held = growth.holding

@@ -10,10 +10,11 @@ from msgspec import Struct
 from forensics.evidence.index import Evidence
 from forensics.evidence.moments import Moment, seconds_between
 from forensics.evidence.pods import PodRecord
-from forensics.history.loading import history_of
-from forensics.history.queries import SECOND_MS, RunHistory, Shape
+from forensics.history.loading import disk_history_of, history_of
+from forensics.history.queries import HOUR_MS, MINUTE_MS, SECOND_MS, RunHistory, Shape, time_ms
 from forensics.history.rollouts import Generation, Generations, Rollout, TemplateField, current, rollout_into
 from forensics.occurrences.oom_kills import is_flagged
+from forensics.problems.disks import Account
 from parsers.records.common import Kind
 from parsers.records.node_logs import Running
 
@@ -176,3 +177,26 @@ class MemoryHistories:
                 ),
             )
         return memory_history
+
+    def of_disk(self, pods: list[PodRecord], container: str | None, account: Account) -> MemoryHistory:
+        """Return the rollout with which a disk began to fill, if the revision before is shown to have left it alone."""
+        found, pod, filling = MemoryHistory(), pods[-1], account.filling
+        generations = self._generations.of(pod.namespace, pod.workload, container) if pod.workload else []
+        rollout, disks = rollout_into(generations, pods), disk_history_of(self._evidence)
+        if not (rollout and disks and filling and account.grower and (rolled_ms := time_ms(rollout.after.created))):
+            return found
+        earlier, names = (rolled_ms - 24 * HOUR_MS, rolled_ms + MINUTE_MS), {old.name for old in rollout.before.pods}
+        sampled = (
+            disks.logs(filling.node, *earlier)
+            if account.grower.what == "logs"
+            else disks.writers(filling.node, filling.device, *earlier)
+        )
+        before = [amount for amount in sampled if amount.pod.name in names]
+        began_then = abs(filling.start.time_ms - rolled_ms) <= max(
+            5 * MINUTE_MS, (filling.end.time_ms - rolled_ms) / 10
+        )
+        if began_then and before and 10 * max(amount.amount for amount in before) < account.grower.amount:
+            ran_s = max(amount.last.time_ms - amount.first_ms for amount in before) / SECOND_MS
+            found.regression, found.newest = Regression(rollout, ran_s, None, []), current(generations)
+            found.is_replaced = not set(pods) & set(found.newest.pods)
+        return found

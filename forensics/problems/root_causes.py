@@ -12,6 +12,7 @@ from forensics.history.queries import Shape
 from forensics.problems import statuses
 from forensics.problems.blame import UNKNOWN, Blame, Sign, workload_key, workload_party
 from forensics.problems.culprits import Culprits
+from forensics.problems.folders import Share
 from forensics.problems.patterns import MemoryHistories, MemoryHistory, Trouble
 from forensics.replays.past import runs_before
 from forensics.verdicts.oom_kills import OomDoubt, OomVerdict
@@ -20,7 +21,7 @@ from forensics.verdicts.verdict import Verdict, digest
 from parsers.records.objects import Container
 from reports.causes import STORAGE_LIMITS, Cause, FindingKind, Resource
 from reports.facts import EvictionFacts, OomFacts
-from reports.problems import Party, Pattern, ProblemBasis, ProblemFacts
+from reports.problems import DiskConsumer, Party, Pattern, ProblemBasis, ProblemFacts
 
 HARMS = (FindingKind.OOM_KILL, FindingKind.EVICTION, FindingKind.KILL)
 _PATTERNS: dict[Shape | None, Pattern] = {Shape.GROWTH: "growth", Shape.SPIKE: "spike", Shape.TIGHT: "tight"}
@@ -137,11 +138,20 @@ def _count(harms: list[Verdict], restarts: dict[PodRecord | None, int]) -> int:
     return sum(max(times, restarts.get(pod, 0)) for pod, times in by_pod.items())
 
 
+def _consumer(share: Share, problem: RootCause) -> DiskConsumer:
+    host = Party("host", share.process, node=problem.verdicts[0].node) if share.what == "host" else None
+    amounts = (None, share.amount) if problem.blame.resource is Resource.INODES else (share.amount, None)
+    return DiskConsumer(share.what, share.path, workload_party(share.pod) if share.pod else host, *amounts)
+
+
 def _add_culprits_figures(problem: RootCause) -> None:
     blame, facts, container = problem.blame, problem.facts, problem.container
     amounts = [blame.holding.amount for blame in problem.blames.values() if blame.holding]
     held = max(amounts, default=blame.remainder.amount if blame.remainder else None)
     capacity = blame.shortage.capacity if blame.shortage and held else None
+    if account := blame.account:
+        capacity = capacity or account.capacity
+        facts.consumers = [_consumer(share, problem) for share in account.shares] or None
     if blame.resource in (Resource.INODES, Resource.PIDS):
         facts.held_count, facts.capacity_count = held, capacity
     else:
@@ -191,11 +201,15 @@ def _add_memory_history(evidence: Evidence, memory_histories: MemoryHistories, p
         facts.lifetime_seconds = memory_history.lifetime_s
 
 
+def _weight(blame: Blame) -> tuple[int, bool]:
+    return blame.holding.amount if blame.holding else 0, blame.shortage is not None
+
+
 def _root_cause(evidence: Evidence, key: tuple[object, ...], blames: dict[Verdict, Blame]) -> RootCause:
     verdicts = list(blames)
     harms = [verdict for verdict in verdicts if verdict.kind in HARMS]
     # The largest holding tells most, and after it the latest verdict.
-    verdict = max(reversed(verdicts), key=lambda verdict: held.amount if (held := blames[verdict].holding) else 0)
+    verdict = max(reversed(verdicts), key=lambda verdict: _weight(blames[verdict]))
     blame, restarts = blames[verdict], statuses.restarts(harms)
     at_least = sum(harm.kill.times if isinstance(harm, OomVerdict) else 1 for harm in harms)
     at_least = at_least or sum(verdict.kind is FindingKind.IMAGE_DELETION for verdict in verdicts)
@@ -265,5 +279,9 @@ def root_causes(evidence: Evidence, verdicts: list[Verdict], shortages: dict[Ver
     )
     for problem in causes:
         _add_memory_history(evidence, memory_histories, problem)
+        if problem.blame.account and problem.blame.account.grower and problem.pods:
+            problem.memory_history = memory_histories.of_disk(
+                problem.pods, problem.culprit.container, problem.blame.account
+            )
         problem.usual = _usual(evidence, problem)
     return sorted(causes, key=_rank)

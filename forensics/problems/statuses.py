@@ -169,10 +169,11 @@ class Statuses:
             return False
         if kill.undated_system_oom or (kill.causes_that_fit and not {*kill.causes_that_fit} & {*OWN_LIMITS}):
             return True
+        shortage = self.shortage_then(kill)
+        if shortage and is_after(shortage.span[0], kill.end) and Sign.SAMPLES_REACH_LIMIT in self._in_samples(kill):
+            shortage = None
         return bool(
-            self.shortage_then(kill)
-            or self.node_exhausted(kill)
-            or (self._died_with_others(kill) and not self._in_samples(kill))
+            shortage or self.node_exhausted(kill) or (self._died_with_others(kill) and not self._in_samples(kill))
         )
 
     def _of_the_workload(self, key: object) -> tuple[Sign, ...]:

@@ -43,6 +43,7 @@ def needed_records(analysis: Analysis) -> Records:
     """Leave out the pods, containers, images and series that nothing is about."""
     records, identity, findings = analysis.evidence.records, analysis.evidence.identity, analysis.report.findings
     short_nodes = {node_name(shortage.node_id) for shortage in analysis.shortages.values()}
+    short_nodes |= {problem.verdicts[0].node for problem in analysis.root_causes if problem.facts.consumers}
     nodes = {finding.node for finding in findings}
     pods = _pods(analysis, short_nodes)
     names = {pod.name for pod in pods}
@@ -79,5 +80,6 @@ def needed_records(analysis: Analysis) -> Records:
         usage=[row for row in records.usage if not row.pod or row.pod in names or row.node in short_nodes],
         revisions=[row for row in records.revisions if (row.namespace, row.workload) in workloads],
         constraints=[row for row in records.constraints if row.namespace in namespaces],
+        volumes=[row for row in records.volumes if row.namespace in namespaces],
         series=list(filter(is_charted, records.series)),
     )

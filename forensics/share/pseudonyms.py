@@ -20,7 +20,7 @@ _PUBLIC = {
         "pause", "pod", "conmon", "kubelet", "containerd", "containerd-shim", "dockerd", "crio", "systemd", "sh",
         "bash", "runc", "runc:[2:INIT]", "java", "node", "nodejs", "deno", "bun", "dotnet", "mono", "python",
         "python2", "python3", *(f"python3.{minor}" for minor in range(5, 20)), "ruby", "php", "php-fpm", "perl",
-        "beam.smp",
+        "beam.smp", "mysqld", "haproxy",
     },
     "taint": {
         f"node.kubernetes.io/{name}"

@@ -11,14 +11,14 @@ from forensics.share.pseudonyms import Pseudonyms
 from forensics.share.vocabulary import is_known
 from parsers.patterns import regex
 from parsers.records.common import Channel, Message
-from parsers.records.objects import Constraint, Node, Pod, Setting, Usage
+from parsers.records.objects import Constraint, Node, Pod, Setting, Usage, Volume
 from parsers.records.revisions import Revision
 from parsers.records.samples import Series
 from parsers.records.texts import Holds
 from parsers.values.quantities import quantity
 from parsers.wordings.wording import UID
 
-Row = Message | Pod | Node | Setting | Usage | Revision | Constraint | Series
+Row = Message | Pod | Node | Setting | Usage | Revision | Constraint | Volume | Series
 
 DROPPED = "…"
 NUMBER = regex(r"\d+(?:\.\d+)?(?:[KMGT]i|[kK]B|[kMG%]|(?:[dhms]\d*)+)?")
@@ -122,9 +122,11 @@ class Quoter:
                 return f"{after.key}: {after.value}", ""
             case Usage():
                 used = after.used_count if after.used_bytes is None else after.used_bytes
-                return f"{after.pod or 'node'} {after.what}: {used} used", ""
+                return f"{after.path or after.pod or 'node'} {after.what}: {used} used", ""
             case Revision():
                 return after.name if after.number is None else f"{after.name}, revision {after.number}", ""
+            case Volume():
+                return f"Claim {after.claim or '(unbound)'}", ""
             case Constraint():
                 return f"{after.name}: {after.resource} of {after.scope}", ""
             case Series():

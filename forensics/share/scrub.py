@@ -22,11 +22,16 @@ from parsers.records.node_logs import Controller
 from parsers.records.samples import Samples, joined
 from parsers.records.sources import ROW_TABLES, Context, FileError, Records
 from parsers.records.texts import Holds
+from parsers.values.paths import PUBLIC_FOLDERS, RULES
 from parsers.wordings.wording import UID
 
 _Plan = tuple[dict[str, object], list[tuple[str, Callable[[Any], object]]]]
 
 _WORKLOAD_KINDS = ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "ControllerRevision", "Job", "CronJob")
+_IN_PATHS = {
+    "namespace": Holds.NAMESPACE, "pod": Holds.POD, "pod_uid": Holds.ID, "container_id": Holds.ID,
+    "volume_id": Holds.ID, "claim": Holds.VOLUME,
+}  # fmt: skip
 _BUNDLE_FACTS = ("host", "zone", "collected", "booted", "given_year", "given_zone")
 _EXCERPT_HEADER = "# kube-inquest excerpt. `analyze` reads these lines from frames.json."
 
@@ -78,6 +83,21 @@ class Scrubber:
             return f"{kind}/{self.text(Holds[kind.upper()], name)}"
         return f"{kind if kind in _WORKLOAD_KINDS else 'Workload'}/{self.names.workload(kind, name)}"
 
+    def _path(self, real: str) -> str:
+        """Return a path with its private parts replaced. Those that name an owner get that owner's stand-in."""
+        found = next(filter(None, (rule.match(real) for _, rule in RULES)), None)
+        named = {found.span(key): self.text(_IN_PATHS[key], found[key]) for key in found.groupdict()} if found else {}
+
+        def folder(part: re.Match[str]) -> str:
+            if not (own := [span for span in named if part.start() <= span[0] < part.end()]):
+                is_public = part[0] in PUBLIC_FOLDERS and not self.names.is_redacted(part[0])
+                return part[0] if is_public else self.names.name("path", part[0]) or ""
+            return ("pvc-" if found and "volume_id" in found.groupdict() else "") + "_".join(
+                named[span] or "" for span in own
+            )
+
+        return re.sub("[^/]+", folder, real)
+
     def _legend(self, real: str) -> str:
         """Return a series' legend with its names replaced.
 
@@ -106,6 +126,8 @@ class Scrubber:
                 return self._actor(real)
             case Holds.IMAGE:
                 return names.image(real)
+            case Holds.PATH:
+                return self._path(real)
             case Holds.CGROUP:
                 return names.cgroup(real)
             case Holds.ID:

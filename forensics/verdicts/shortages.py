@@ -34,6 +34,7 @@ class Seen(Enum):
     KILL_LINE = auto()
     EVICTION_MESSAGE = auto()
     SAMPLES = auto()
+    FOLDERS = auto()  # By the account of a disk.
     STATISTICS = auto()  # Taken when the evidence was collected, not at the shortage.
 
 
@@ -101,7 +102,7 @@ class Shortage(Struct, eq=False, dict=True):
             return (first.facts.limit_bytes if is_cgroup else None) or first.facts.node_memory_bytes
         if self.resource in (Resource.MEMORY, Resource.DISK):
             return self.evidence.capacity(self.node_id, f"{_MEASURES[self.resource]}.available", moment)
-        return self._node_statistics.capacity_count if self._node_statistics else None
+        return self.node_statistics.capacity_count if self.node_statistics else None
 
     @cached_property
     def floor(self) -> int | None:
@@ -199,7 +200,7 @@ class Shortage(Struct, eq=False, dict=True):
             lost = None if lost is None or own is None else lost + own
 
     @cached_property
-    def _statistics(self) -> list[Usage]:
+    def statistics(self) -> list[Usage]:
         """Return the node's nearest statistics after the shortage, if they were taken soon enough."""
         dated = [Dated(row, self.evidence.observed(row)) for row in self.evidence.usage.get(self.node_id, ())]
         soon = [other for other in dated if are_within(other.observed, self.span[1], _STATISTICS_HOLD_S)]
@@ -208,18 +209,18 @@ class Shortage(Struct, eq=False, dict=True):
         return [dated.row for dated in soon if dated.row.origin.source == min(sources)] if len(sources) == 1 else []
 
     @cached_property
-    def _node_statistics(self) -> Usage | None:
+    def node_statistics(self) -> Usage | None:
         what = _MEASURES.get(self.resource) if self.resource else None
-        return next((row for row in self._statistics if row.what == what and not row.pod), None)
+        return next((row for row in self.statistics if row.what == what and not row.pod), None)
 
     def _amount(self, row: Usage) -> int:
         return (row.used_bytes if self.resource in (Resource.MEMORY, Resource.DISK) else row.used_count) or 0
 
     def _in_statistics(self, ended: set[PodRecord | None]) -> Iterator[Holding]:
-        if not (node := self._node_statistics):
+        if not (node := self.node_statistics):
             return
         lost = self._lost(self.evicted) if self.resource in (Resource.MEMORY, Resource.DISK) else None
-        for row in self._statistics:
+        for row in self.statistics:
             if row.what != node.what or not row.pod_uid:
                 continue
             pod = self.evidence.identity.with_uid(row.pod_uid, row.namespace, row.pod, self.node_id)
@@ -236,26 +237,26 @@ class Shortage(Struct, eq=False, dict=True):
 
     def room_for(self, pod: PodRecord) -> int | None:
         """Return how much a pod can hold while its node stays above the threshold, by the node's statistics."""
-        if not (node := self._node_statistics) or node.available_bytes is None or self.floor is None:
+        if not (node := self.node_statistics) or node.available_bytes is None or self.floor is None:
             return None
-        own = (row for row in self._statistics if row.what == node.what and row.pod and row.pod == pod.name)
+        own = (row for row in self.statistics if row.what == node.what and row.pod and row.pod == pod.name)
         return (
             sum(self._amount(row) for row in own if row.namespace == pod.namespace) + node.available_bytes - self.floor
         )
 
     @property
     def remainder(self) -> Remainder | None:
-        if not (node := self._node_statistics) or not (capacity := self.capacity):
+        if not (node := self.node_statistics) or not (capacity := self.capacity):
             return None
         is_on_disk = self.resource in (Resource.DISK, Resource.INODES)
         explained = sum(
             self._amount(row)
-            for row in self._statistics
+            for row in self.statistics
             if (row.what == node.what if row.pod else is_on_disk and row.what == "imagefs")
         )
         is_bytes = self.resource in (Resource.MEMORY, Resource.DISK) and node.available_bytes is not None
         available = (node.available_bytes or 0) if is_bytes else capacity - self._amount(node)
-        has_pods = any(row.pod for row in self._statistics)
+        has_pods = any(row.pod for row in self.statistics)
         return Remainder(self._amount(node) - explained, available, node.origin) if has_pods else None
 
 

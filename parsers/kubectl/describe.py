@@ -34,6 +34,12 @@ _STATE_FIELDS = {
     "Finished at": "finishedAt",
 }
 _CONTAINER_FIELDS = {"Container ID": "containerID", "Image": "image", "Restart Count": "restartCount"}
+_VOLUME_FIELDS = {
+    "ClaimName": "persistentVolumeClaim.claimName",
+    "Path": "hostPath.path",
+    "HostPathType": "hostPath.type",
+}
+_MOUNT = regex(r".* from (\S+) \((r[ow])")
 _NODE_SIGNS = frozenset(
     {"Roles", "Taints", "Capacity", "Allocatable", "System Info", "Non-terminated Pods", "Allocated resources"}
 )
@@ -45,7 +51,7 @@ _FREE_TEXT = frozenset(
 _PASSED_OVER = frozenset({
     "IP", "Image ID", "Port", "Ports", "Host Port", "Host Ports", "Ready", "Liveness", "Readiness", "Startup",
     "Service Account", "TokenExpirationSeconds", "ConfigMapName", "ConfigMapOptional", "DownwardAPI", "Optional",
-    "SecretName", "Path", "HostPathType", "ClaimName", "ReadOnly",
+    "SecretName", "ReadOnly",
 })  # fmt: skip
 _POD_CONDITION = regex(
     r"\s*(?:Type +Status|(?:PodReadyToStartContainers|Initialized|ContainersReady|PodScheduled) +\w+)\s*$"
@@ -170,6 +176,8 @@ class _Reader:
                 variables.append({"name": pair[1], "value": pair[2].strip()})
             elif variables:
                 variables[-1]["value"] = f"{variables[-1]['value'][-4096:]} {line.strip()}"
+        elif name == "Mounts" and self.container and (mount := _MOUNT.match(line)):
+            self.container[0].setdefault("volumeMounts", []).append({"name": mount[1], "readOnly": mount[2] == "ro"})
         elif name in ("Labels", "Annotations"):
             if (pair := _PAIR.match(line)) and pair[1] in SHAPE["metadata"][name.lower()]:
                 self.tree.setdefault("metadata", {}).setdefault(name.lower(), {})[pair[1]] = pair[2].strip()
@@ -285,6 +293,8 @@ class _Reader:
             _put(self.tree, "metadata.ownerReferences", [dict(zip(("kind", "name"), value.split("/"), strict=False))])
         elif volumes and key == "Type" and value.startswith("EmptyDir"):
             volumes[-1]["emptyDir"] = {}
+        elif volumes and key in _VOLUME_FIELDS:
+            _put(volumes[-1], _VOLUME_FIELDS[key], value)
         elif volumes and key in ("Medium", "SizeLimit") and "emptyDir" in volumes[-1]:
             volumes[-1]["emptyDir"][key[0].lower() + key[1:]] = value
         else:

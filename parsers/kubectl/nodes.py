@@ -7,6 +7,7 @@ from parsers.records.objects import Node, Setting, Taint, Usage, Via
 from parsers.records.sources import FileError
 from parsers.wordings import kubelet_config
 
+_NOTABLE_BYTES = 1 << 20
 PRESSURES = ("MemoryPressure", "DiskPressure", "PIDPressure")
 
 
@@ -105,7 +106,24 @@ def read_statistics(sink: Sink, tree: Tree, pointer: str) -> str:
         add("memory", branch(pod, "memory"), "workingSetBytes", f"/pods/{index}/memory", reference)
         add("nodefs", branch(pod, "ephemeral-storage"), "usedBytes", f"/pods/{index}/ephemeral-storage", reference)
         add_processes(branch(pod, "process_stats"), "process_count", f"/pods/{index}/process_stats", reference)
+        parts = [
+            (what, branch(container, key), f"containers/{at}/{key}")
+            for at, container in enumerate(branches(pod, "containers"))
+            for what, key in (("logs", "logs"), ("writable_layer", "rootfs"))
+        ]
+        parts += [("empty_dir", volume, f"volume/{at}") for at, volume in enumerate(branches(pod, "volume"))]
+        for what, part, where in parts:
+            if "pvcRef" not in part and (number(part, "usedBytes") or 0) >= _NOTABLE_BYTES:
+                add(what, part, "usedBytes", f"/pods/{index}/{where}", reference)
     return "stats summary"
+
+
+def read_image_filesystem(sink: Sink, status: Tree, pointer: str) -> str:
+    for part in branches(status, "imageFilesystems") or [status]:
+        if (used := number(branch(part, "usedBytes"), "value")) is not None:
+            origin, inodes = sink.cite(pointer, f"usedBytes: {used}"), number(branch(part, "inodesUsed"), "value")
+            sink.records.usage.append(Usage(origin, "images", used_bytes=used, used_count=inodes))
+    return "crictl imagefsinfo"
 
 
 def read_images(sink: Sink, tree: Tree, pointer: str) -> str:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from parsers.kubectl import owners
 from parsers.kubectl.sink import Sink
 from parsers.kubectl.tree import PROBES, Tree, amount, branch, branches, container_reason, moment, number, text
+from parsers.kubectl.volumes import mounts
 from parsers.patterns import regex
 from parsers.records.common import Channel, Kind, Stamp
 from parsers.records.objects import Container, EmptyDir, Heap, Pod, Spelling
@@ -20,8 +21,11 @@ from parsers.wordings.wording import Fields, container_id
 _DEFAULTED = regex(r"[:;] ([\w, -]+) limit for (?:init )?container ([\w-]+)")
 _RESIZED = regex(r"updated by ([\w.-]+):.*memory")
 _CORES = regex(r"(\d{1,9}(?:\.\d{1,9})?)(m?)")
-_PROGRAM = regex(r"[a-z][a-z0-9_.-]{0,40}")
-_SHELL_WORDS = frozenset({"sh", "bash", "ash", "exec", "-c", "-ec", "-ce", "-e"})
+_CLIENTS = "mongosh mongo redis-cli psql pg_isready mysql mysqladmin curl wget celery python python3 node java beam.smp"
+# By the command, the name that the kernel's task table shows.
+_PROBE_PROGRAMS = {name: name for name in _CLIENTS.split()} | {
+    "rabbitmqctl": "beam.smp", "rabbitmq-diagnostics": "beam.smp", "nodetool": "java",
+}  # fmt: skip
 _SLOTS = ("state", "lastState", "someState")
 _REMEMBERED_CONTAINERS = 4096
 _ALIKE: dict[bytes, Container] = {}
@@ -38,12 +42,12 @@ def container_heap(spec: Tree) -> Heap | None:
 
 
 def probe_program(spec: Tree) -> str | None:
-    """Return the name of the program that an exec probe runs. Its arguments may be secret."""
+    """Return the well-known client that an exec probe runs. Any other word of its command may be secret."""
     for key in PROBES:
         if key in spec and isinstance(command := branch(branch(spec, key), "exec").get("command"), list):
-            words = (word.rpartition("/")[2] for word in " ".join(map(str, command)).split()[:4])
-            program = next((word for word in words if word not in _SHELL_WORDS), "")
-            return program[:15] if _PROGRAM.fullmatch(program) else None
+            words = (word.rpartition("/")[2] for word in " ".join(map(str, command)).split())
+            if program := next(filter(None, map(_PROBE_PROGRAMS.get, words)), None):
+                return program
     return None
 
 
@@ -202,6 +206,7 @@ def read_pod(sink: Sink, tree: Tree, pointer: str, template_of: str | None = Non
         ),
         memory_overhead_bytes=amount(branch(spec, "overhead"), "memory") if "overhead" in spec else None,
         containers=containers,
+        mounts=tuple(mounts(spec)) if "volumes" in spec else (),
         empty_dirs=tuple(_empty_dirs(spec, name)) if "volumes" in spec else (),
     )
     sink.records.pods.append(pod)

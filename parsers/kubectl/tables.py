@@ -45,6 +45,9 @@ class Asked(Struct):
     kind: str | None = None
     name: str | None = None
     is_a_command: bool = False
+    program: str | None = None  # If it was not kubectl.
+    arguments: str = ""
+    folder: str | None = None  # Where its prompt shows it to have been run.
 
 
 def _is_name_first(lines: Sequence[Line]) -> bool:

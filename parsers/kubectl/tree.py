@@ -53,7 +53,11 @@ _CONTAINER_STATUS = {
     **dict.fromkeys(("state", "lastState", "someState"), _STATE),
     "resources": _RESOURCES,
 }
-_CONTAINER = {**_leaves("name image restartPolicy"), "resources": _RESOURCES}
+_CONTAINER = {
+    **_leaves("name image restartPolicy"),
+    "resources": _RESOURCES,
+    "volumeMounts": [_leaves("name readOnly")],
+}
 _MANAGER_LABELS = _leaves(
     "app.kubernetes.io/managed-by helm.sh/chart argocd.argoproj.io/instance kustomize.toolkit.fluxcd.io/name"
     " helm.toolkit.fluxcd.io/name app.kubernetes.io/instance rollouts-pod-template-hash"
@@ -64,7 +68,14 @@ _POD_SPEC = {
     "initContainers": [_CONTAINER],
     "resources": _RESOURCES,
     "overhead": _AMOUNTS,
-    "volumes": [{"name": None, "emptyDir": _leaves("medium sizeLimit"), "persistentVolumeClaim": _leaves("claimName")}],
+    "volumes": [
+        {
+            "name": None,
+            "emptyDir": _leaves("medium sizeLimit"),
+            "persistentVolumeClaim": _leaves("claimName"),
+            "hostPath": _leaves("path type"),
+        }
+    ],
 }
 _LIMIT_RANGE_BOUNDS = ("min", "max", "default", "defaultRequest", "maxLimitRequestRatio")
 _REFERENCE = _leaves("kind name namespace uid fieldPath")
@@ -95,6 +106,11 @@ SHAPE: Tree = {
         "updateStrategy": {"type": None, "rollingUpdate": _leaves("partition")},
         "limits": [{"type": None, **dict.fromkeys(_LIMIT_RANGE_BOUNDS, _AMOUNTS)}],
         "hard": _QUOTAS,
+        **_leaves("storageClassName volumeName"),
+        **dict.fromkeys(("hostPath", "local"), _leaves("path")),
+        "claimRef": _leaves("name namespace"),
+        "capacity": _leaves("storage"),
+        "csi": _leaves("driver"),
         "scopes": [None],
         "scopeSelector": {"matchExpressions": [{**_leaves("scopeName operator"), "values": [None]}]},
     },

@@ -13,17 +13,19 @@ from parsers.wordings.wording import Wording, unescape
 
 _NARROWEST, _WIDEST = 60, 260
 _COLUMN_GAP = 50  # At most so many spaces are lost where a table's row is broken.
+_RENAMED = 12  # People replace names after the wrapping, which shortens a line by up to so much.
 _SURE_BREAKS = 4  # So many at one column, and none elsewhere, are a terminal's.
 _STARTS = regex(
     r"\s{0,8}(?:(?P<journal>(?:[A-Z][a-z]{2} +\d\d? |\d{4}-\d\d-\d\d[T ])\d\d:\d\d:\d\d\S* )"
     r"|(?P<dmesg>\[(?: *\d+\.\d{3,9}|[A-Z][a-z]{2} [A-Z][a-z]{2} +\d\d? [\d:]{8} \d{4})\])"
     r'|(?P<inner>[IWEF]\d{4} \d\d:\d\d|time="\d{4})'
-    r"|(?P<event>(?:[a-z0-9<][\w<>:.-]* +){0,2}(?:Normal|Warning)(?:\s\s|\t| +[A-Z]|$)))"
+    r"|(?P<event>(?:[a-z0-9<(][\w<>:.()-]* +){0,6}(?:Normal|Warning)(?:\s\s|\t| +[A-Z]|$)))"
 )
 # A prompt, an elision, a key of YAML or `describe`, a table's header or row, or one of the kernel's statistics.
 _STANDS_ALONE = regex(
     r"\s*+(?:[$#%❯➜] |-- |--$|\W*(?:\.\.\.|…|snip)\W*$|=+>|\S+@\S+[$#] |(?:sudo|kubectl|oc) |[A-Z][\w ]{1,25}:(?:\s\s|$)"
-    r"|[A-Z ]{12}|[{}]$|(?:- )?(?:apiVersion|kind|metadata|spec|status|resources|name|reason|message):"
+    r"|"
+    r"[A-Z ]{12}|[{}]$|(?:- )?(?:apiVersion|kind|metadata|spec|status|resources|name|reason|message):"
     r"|[a-z_]+ \d+$|\S+ +(?:\S+ +)?\d+/\d+ )"
 )
 
@@ -91,7 +93,9 @@ class _Block:
         if len(parts) == 1 or self.is_terminal:
             return inside
         between = " ".join([parts[0].rstrip(), *(part.strip() for part in parts[1:])])
-        if any(len(before) < self.width - 1 and after[:1].isspace() for before, after in pairwise(parts)):
+        if any(
+            len(before) < self.width - (1 if after[:1].isspace() else _RENAMED) for before, after in pairwise(parts)
+        ):
             return between
         wordings = NOTICES if _start(parts[0]) == "event" else WORDINGS
         return max(between, inside, key=lambda it: _understood(it, wordings))

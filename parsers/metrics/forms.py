@@ -25,7 +25,9 @@ _VALUES = regex(rb'\}\s*,\s*"(?:values?|timestamps)"\s*:\s*\[')
 _PASTED_ANSWER = regex(rb"(?:[^\n]{0,1000}\n){1,8}?" + _ENVELOPE.pattern)
 _WHOLE_TEXT = regex(rb'\s*(?:# (?:HELP|TYPE) [a-zA-Z_:][\w:]* |\{__name__="|[\w:]*\{\w+=".*"\} =>)')
 _SAMPLE_LINE = regex(
-    rb"(?m)^" + LINE_FRAME.encode() + rb'(?:kube|container|machine|node)_\w+\{\w+="[^\n]{0,4000}",?\}[ \t]+(?:=>|[\dN])'
+    rb"(?m)^"
+    + LINE_FRAME.encode()
+    + rb'(?:kube|kubelet|container|machine|node)_\w+\{\w+="[^\n]{0,4000}",?\}[ \t]+(?:=>|[\dN])'
 )
 # Grafana writes a time column and one for each series. Remarks may follow a size, but no log's message.
 GRAFANA = regex(

@@ -4,14 +4,32 @@ from collections.abc import Mapping
 
 from parsers.patterns import regex
 from parsers.records.common import Origin
-from parsers.records.samples import Cgroup, Metric, Series
+from parsers.records.samples import OF_DISKS, Cgroup, Metric, Series
 from parsers.values.cgroups import place
 
 Labels = Mapping[str, str]
 
 _METRICS = {metric.value: metric for metric in Metric}
+_TERMS = {
+    term.lower(): term
+    for term in (
+        "OOMKilled Error Completed Evicted Shutdown PreemptionByScheduler EvictionByEvictionAPI DeletionByTaintManager"
+        " Succeeded Failed Guaranteed Burstable BestEffort MemoryPressure DiskPressure PIDPressure Deployment"
+        " ReplicaSet StatefulSet DaemonSet Job CronJob Node"
+    ).split()
+}
 _INIT = "kube_pod_init_container_"
-_OF_CGROUPS = frozenset({Metric.WORKING_SET, Metric.RSS, Metric.CGROUP_LIMIT, Metric.CGROUP_STARTED})
+_OF_CGROUPS = frozenset(
+    {
+        Metric.WORKING_SET,
+        Metric.RSS,
+        Metric.CGROUP_LIMIT,
+        Metric.CGROUP_STARTED,
+        Metric.DISK_USED,
+        Metric.DISK_SIZE,
+        Metric.WRITTEN,
+    }
+)
 _BY_RESOURCE = frozenset({Metric.LIMIT, Metric.REQUEST, Metric.NODE_CAPACITY, Metric.NODE_ALLOCATABLE})
 _NODE_LABELS = ("node", "kubernetes_io_hostname", "kubernetes_node", "node_name", "nodename")
 _CONTAINER_ID = regex(r"(?:[\w-]+://)?([0-9a-f]{64})")
@@ -22,6 +40,7 @@ _WRITTEN = regex(rf"([a-zA-Z_:][\w:]*)? ?\{{ ?((?:{_PAIR},? ?)*+)\}}")
 _PAIRS = regex(_PAIR)
 # Every label that is read. A collected bundle keeps no other.
 READ_LABELS = frozenset({
+    "device",
     "__name__", "id", "name", "image", "image_spec", "uid", "container_id", "instance", "internal_ip", "resource",
     "status", "owner_is_controller", "kubelet_version", "kernel_version", "container_runtime_version", "os_image",
     *(
@@ -36,7 +55,7 @@ READ_LABELS = frozenset({
 })  # fmt: skip
 # The labels that a citation shows.
 _CITED = (
-    "namespace", "pod", "container", "node", "replicaset", "reason", "condition", "resource"
+    "namespace", "pod", "container", "node", "replicaset", "reason", "condition", "resource", "device"
 )  # fmt: skip
 
 
@@ -67,6 +86,11 @@ def _label(labels: Labels, *names: str) -> str | None:
         if value := labels.get(f"exported_{name}") or labels.get(name):
             return value
     return None
+
+
+def _spelled(term: str | None) -> str | None:
+    """Return one of Kubernetes' terms in its own case, which Azure's store does not keep."""
+    return _TERMS.get((term or "").lower(), term)
 
 
 def _container_id(written: str | None) -> str | None:
@@ -102,9 +126,12 @@ def series_of(labels: Labels, origin: Origin, key: int) -> Series | None:
     metric = _METRICS.get(name.replace(_INIT, "kube_pod_container_")) if name else Metric.WORKING_SET
     if metric is None or labels.get("resource") != ("memory" if metric in _BY_RESOURCE else None):
         return None
+    device = labels.get("device") if metric in OF_DISKS else None
+    if device and (not device.startswith("/dev/") or device == "/dev/shm"):
+        return None
     if metric is Metric.NODE_CONDITION and labels.get("status") != "true":
         return None
-    if metric is Metric.POD_PHASE and labels.get("phase") not in ("Succeeded", "Failed"):
+    if metric is Metric.POD_PHASE and _spelled(labels.get("phase")) not in ("Succeeded", "Failed"):
         return None
     if metric is Metric.POD_OWNER and labels.get("owner_is_controller") == "false":
         return None
@@ -117,20 +144,22 @@ def series_of(labels: Labels, origin: Origin, key: int) -> Series | None:
         node=_label(labels, *_NODE_LABELS),
         instance=_PORT.sub("", labels.get("internal_ip" if metric is Metric.NODE_INFO else "instance", "")) or None,
         is_unnamed=not name,
+        device=device,
     )
     if metric is Metric.NODE_INFO:
         series.kubelet_version, series.kernel_version = labels.get("kubelet_version"), labels.get("kernel_version")
         series.runtime_version, series.os_image = labels.get("container_runtime_version"), labels.get("os_image")
-    series.state = _label(labels, "reason", "phase", "qos_class", "condition")
+    if state := _label(labels, "reason", "phase", "qos_class", "condition"):
+        series.state = _spelled(state)
     if all(owner) and "<none>" not in owner:
-        series.owner = f"{owner[0]}/{owner[1]}"
+        series.owner = f"{_spelled(owner[0])}/{owner[1]}"
     if name.startswith(("kube_replicaset_", "kube_job_")):
         kind = "Job" if metric is Metric.JOB_OWNER else "ReplicaSet"
         series.namespace, series.owned = (
             _label(labels, "namespace"),
             f"{kind}/{_label(labels, 'replicaset', 'job_name')}",
         )
-    elif name.startswith("kube_pod_") or metric in _OF_CGROUPS:
+    elif name.startswith("kube_pod_") or metric in _OF_CGROUPS or metric is Metric.LOGS:
         # Any other series has only the pod labels of its exporter.
         series.namespace, series.pod = _label(labels, "namespace"), _label(labels, "pod", "pod_name")
         series.pod_uid, series.is_init = labels.get("uid"), name.startswith(_INIT)
@@ -139,6 +168,6 @@ def series_of(labels: Labels, origin: Origin, key: int) -> Series | None:
         if metric is Metric.CONTAINER_INFO:
             series.container_id = _container_id(labels.get("container_id"))
             series.image = labels.get("image_spec") or labels.get("image")
-        if metric not in (*_OF_CGROUPS, Metric.POD_INFO, Metric.LIMIT, Metric.REQUEST):
+        if metric not in (*_OF_CGROUPS, Metric.LOGS, Metric.POD_INFO, Metric.LIMIT, Metric.REQUEST):
             series.node = None  # At most the node that kube-state-metrics itself runs on.
     return series if metric not in _OF_CGROUPS or _place_in_cgroups(series, labels) else None

@@ -49,5 +49,5 @@ def _why_nothing(collector: Collector) -> str:
     if collector.remarks:
         return collector.remarks[0]
     if collector.seen:
-        return "holds metrics, but no memory series of cAdvisor and no pod series of kube-state-metrics"
+        return "holds metrics, but no memory or disk series of cAdvisor and no pod series of kube-state-metrics"
     return "is an answer from a metrics server that holds no series"

@@ -97,7 +97,7 @@ class LowOnResource(Pressure):
     usage_bytes: int | None = None  # Summed over `uses`.
     request_bytes: int | None = None
     uses: tuple[Use, ...] | None = None
-    is_cut: bool = False  # Inside a container's sentence, so `uses` are only some, and have no sum.
+    is_cut: bool | None = None  # Inside a container's sentence, so `uses` are only some, and have no sum.
 
 
 class StorageOverrun(Message):
@@ -136,7 +136,7 @@ class Disruption(Message):
 
 class PodList(Message):
     pods: tuple[PodName, ...] | None = None
-    is_cut: bool = False
+    is_cut: bool | None = None
 
 
 class Deletion(PodList):

@@ -14,6 +14,7 @@ from parsers.records.texts import (
     NodeGroupText,
     NodeText,
     OwnText,
+    PathText,
     PodText,
     PriorityClassText,
     ProcessText,
@@ -77,6 +78,25 @@ class EmptyDir(Struct, frozen=True, gc=False):
     spellings: tuple[Spelling, ...] = ()
 
 
+class Mount(Struct, frozen=True, gc=False):
+    """A claim or a folder of the node that a pod can write to. The kubelet charges neither to the pod."""
+
+    claim: VolumeText | None
+    path: PathText | None
+
+
+class Volume(Struct, gc=False):
+    """What a PersistentVolume, or else its claim, says of where a claim's files lie."""
+
+    origin: Origin
+    namespace: NamespaceText | None
+    claim: VolumeText | None
+    is_local: bool | None  # On a disk of the node.
+    path: PathText | None = None
+    volume_id: IdText | None = None  # As in a provisioned volume's name.
+    size_bytes: int | None = None
+
+
 class Pod(Struct, gc=False):
     """A snapshot of a pod, or of a workload's template."""
 
@@ -112,6 +132,7 @@ class Pod(Struct, gc=False):
     is_down: bool = False  # A container is shown not to be ready.
     strategy: Strategy | None = None  # Of a workload.
     replicas: int | None = None
+    mounts: tuple[Mount, ...] = ()
 
 
 class Constraint(Struct, gc=False):
@@ -172,7 +193,7 @@ class Usage(Struct, gc=False):
     """A measurement, of a pod or of a node's memory, filesystem or process IDs."""
 
     origin: Origin
-    what: TermText  # memory, nodefs, imagefs, pids, or a mount point from df.
+    what: TermText  # A resource, a part of a pod's disk use, the tool that measured it, or a mount point from df.
     node: NodeText | None = field(default=None, name="host")
     namespace: NamespaceText | None = None
     pod: PodText | None = None
@@ -184,3 +205,5 @@ class Usage(Struct, gc=False):
     used_count: int | None = None  # Inodes of a filesystem, or process IDs.
     capacity_count: int | None = None
     rss_bytes: int | None = None  # The part of a working set that is no page cache.
+    path: PathText | None = None  # The folder or mount point that was measured.
+    process: ProcessText | None = None  # What holds a deleted file open.

@@ -38,6 +38,11 @@ class Metric(StrEnum):
     CGROUP_LIMIT = "container_spec_memory_limit_bytes"
     CGROUP_STARTED = "container_start_time_seconds"
     MACHINE_MEMORY = "machine_memory_bytes"
+    DISK_USED = "container_fs_usage_bytes"
+    DISK_SIZE = "container_fs_limit_bytes"
+    WRITTEN = "container_fs_writes_bytes_total"
+    # The kubelet.
+    LOGS = "kubelet_container_log_filesystem_used_bytes"
     # kube-state-metrics, of pods.
     POD_INFO = "kube_pod_info"
     POD_OWNER = "kube_pod_owner"
@@ -66,10 +71,16 @@ class Metric(StrEnum):
     MEMORY_AVAILABLE = "node_memory_MemAvailable_bytes"
     MEMORY_TOTAL = "node_memory_MemTotal_bytes"
     UNAME = "node_uname_info"
+    FILESYSTEM_AVAILABLE = "node_filesystem_avail_bytes"
+    FILESYSTEM_SIZE = "node_filesystem_size_bytes"
 
 
+OF_DISKS = frozenset({
+    Metric.DISK_USED, Metric.DISK_SIZE, Metric.WRITTEN, Metric.LOGS, Metric.FILESYSTEM_AVAILABLE,
+    Metric.FILESYSTEM_SIZE,
+})  # fmt: skip
 # The rest are statuses and labels, which become ordinary records before the analysis.
-MEASUREMENTS = frozenset({
+MEASUREMENTS = OF_DISKS | frozenset({
     Metric.WORKING_SET, Metric.RSS, Metric.CGROUP_LIMIT, Metric.CGROUP_STARTED, Metric.MACHINE_MEMORY,
     Metric.MEMORY_AVAILABLE, Metric.MEMORY_TOTAL,
 })  # fmt: skip
@@ -111,6 +122,7 @@ class Series(Struct, gc=False):
     kernel_version: VersionText | None = None
     os_image: VersionText | None = None
     legend: LegendText | None = None  # A dashboard's legend, where it gives no labels.
+    device: TermText | None = None
     is_unnamed: bool = False  # A query's result without a metric name: it may be a sum.
     has_zone: bool = True  # Otherwise its times are a wall clock's.
 

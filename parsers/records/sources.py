@@ -4,12 +4,12 @@ from msgspec import Struct, field
 
 from parsers.records.common import Message
 from parsers.records.deferred import DeferredLog
-from parsers.records.objects import Constraint, Node, Pod, Setting, Usage
+from parsers.records.objects import Constraint, Node, Pod, Setting, Usage, Volume
 from parsers.records.revisions import Revision
 from parsers.records.samples import Samples, Series
 
 # The tables whose rows each have an origin.
-ROW_TABLES = ("messages", "pods", "nodes", "settings", "usage", "revisions", "constraints", "series")
+ROW_TABLES = ("messages", "pods", "nodes", "settings", "usage", "revisions", "constraints", "volumes", "series")
 
 
 class Context(Struct, gc=False):
@@ -55,6 +55,7 @@ class Records(Struct):
     saved_reports: list[SavedReport] = []  # Passed through unread; they are no evidence.
     revisions: list[Revision] = []
     constraints: list[Constraint] = []
+    volumes: list[Volume] = []
     series: list[Series] = []
     samples: list[Samples] = []
     deferred_logs: list[DeferredLog] = field(default_factory=list, name="shelves")

@@ -20,6 +20,7 @@ class Holds(Enum):
     ACTOR = auto()  # A pod, a user or a controller that asked for something.
     TAINT = auto()
     IMAGE = auto()
+    PATH = auto()  # On a node.
     CGROUP = auto()
     ID = auto()  # One identifier, or several with spaces between them.
     LEGEND = auto()  # Free text, of which only the names of pods and containers count.
@@ -44,6 +45,7 @@ ProcessText = Annotated[str, Holds.PROCESS]
 PriorityClassText = Annotated[str, Holds.PRIORITY_CLASS]
 ActorText = Annotated[str, Holds.ACTOR]
 TaintText = Annotated[str, Holds.TAINT]
+PathText = Annotated[str, Holds.PATH]
 ImageText = Annotated[str, Holds.IMAGE]
 CgroupText = Annotated[str, Holds.CGROUP]
 IdText = Annotated[str, Holds.ID]

@@ -12,7 +12,7 @@ from parsers.values.quantities import LARGEST, usual_spelling
 SCALARS = (
     "imageGCHighThresholdPercent", "imageGCLowThresholdPercent", "imageMinimumGCAge", "imageMaximumGCAge",
     "evictionPressureTransitionPeriod", "evictionMaxPodGracePeriod", "mergeDefaultEvictionSettings",
-    "singleProcessOOMKill", "cgroupDriver", "podPidsLimit",
+    "singleProcessOOMKill", "cgroupDriver", "podPidsLimit", "containerLogMaxSize",
 )  # fmt: skip
 MAPS = (
     "evictionHard",
@@ -62,7 +62,9 @@ def is_mistyped(key: str, value: object) -> bool:
     """Return whether the kubelet fails to decode a value: it converts no number to a string, nor the reverse."""
     if key in MAPS or value is None:
         return False
-    return isinstance(value, str) != (key.partition(".")[0] in (*MAPS, *DURATIONS, "cgroupDriver"))
+    return isinstance(value, str) != (
+        key.partition(".")[0] in (*MAPS, *DURATIONS, "cgroupDriver", "containerLogMaxSize")
+    )
 
 
 def config_values(config: dict[str, Any]) -> Iterator[tuple[str, str, Any]]:

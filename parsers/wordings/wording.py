@@ -76,7 +76,8 @@ def _pod_list(fields: Fields, text: str) -> None:
     names = pod_names(text)
     cut_in_a_name = text.lstrip('"').startswith("[") and "]" not in text and text[-1] not in '", '
     fields["pods"] = names[:-1] if cut_in_a_name else names
-    fields["is_cut"] = "]" not in text if text.lstrip('"').startswith("[") else text.rstrip().endswith(",")
+    if "]" not in text if text.lstrip('"').startswith("[") else text.rstrip().endswith(","):
+        fields["is_cut"] = True
 
 
 def _figures(fields: Fields, text: str) -> None:

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from reports.causes import Cause
 from reports.document import Finding
 from reports.facts import DeletionFacts, EvictionFacts, GcFacts, OomFacts, RankedPod
-from reports.spelling import clock, image_name, size, subject
+from reports.problems import Problem
+from reports.spelling import clock, image_name, party_name, size, subject
 
 _UNKNOWN = "unknown"
 _MOST_ROWS = 15
@@ -20,6 +21,10 @@ _DECIDERS: dict[str | None, tuple[str, str]] = {
     "priority": ("Priority", "its priority was below the next pod's"),
     "usage": ("Used", "it was further over its request than the next pod"),
 }
+_CONSUMERS = {
+    "images": "images", "logs": "logs", "empty_dir": "emptyDirs", "writable_layer": "the writable layer",
+    "claim": "a local claim", "host_path": "a hostPath", "host": "the host's files", "unexplained": "unexplained",
+}  # fmt: skip
 _MEMORY = {
     "anon": "heap (anon)",
     "shmem": "shared (shmem)",
@@ -214,7 +219,26 @@ def _decisive_chart(finding: Finding) -> Chart | None:
     return its[0] if is_about_kind or (isinstance(facts, OomFacts) and len(facts.holders or ()) < 2) else its[-1]
 
 
-def problem_charts(findings: Sequence[Finding]) -> list[tuple[Chart, Finding | None]]:
+def _account(problem: Problem) -> Iterator[Chart]:
+    if not (consumers := (problem.facts.consumers or [])[:_MOST_ROWS]):
+        return
+    amounts = [consumer.bytes or consumer.inodes or 0 for consumer in consumers]
+    whole = max(problem.facts.capacity_bytes or problem.facts.capacity_count or 0, sum(amounts))
+    names = [(it.what == "host" and it.path) or _CONSUMERS[it.what] for it in consumers]
+    rows = []
+    for at, (consumer, name, amount) in enumerate(zip(consumers, names, amounts, strict=True)):
+        owner = party_name(consumer.owner) if consumer.owner and consumer.owner.type == "workload" else None
+        is_culprits = bool(owner) and owner == party_name(problem.culprit)
+        bar = Bar("victim" if is_culprits else "other", _percent(sum(amounts[:at]), whole), _percent(amount, whole))
+        rows.append(Row([name, owner or "–", size(amount) if consumer.bytes else f"{amount:,}"], [bar], is_culprits))
+    title = f"What filled the disk: the largest part is {names[0]}" + (
+        f" of {rows[0].cells[1]}" if rows[0].cells[1] != "–" else ""
+    )
+    yield Chart(title, ["What", "Owner", "Size" if consumers[0].bytes else "Inodes"], rows, {})
+
+
+def problem_charts(problem: Problem, findings: Sequence[Finding]) -> list[tuple[Chart, Finding | None]]:
     """Return the charts that stand for a problem, each with the one finding that it shows, if it shows just one."""
     drawn = ((chart, finding) for finding in findings[:_MOST_TRIED] if (chart := _decisive_chart(finding)))
-    return [*islice(drawn, 1), *((chart, None) for chart in _deletions(findings))]
+    account = [(chart, None) for chart in _account(problem)]
+    return [*(account or islice(drawn, 1)), *((chart, None) for chart in _deletions(findings))]
