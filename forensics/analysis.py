@@ -1,16 +1,21 @@
 """The pipeline from records to a report."""
 
+from functools import cached_property
+
 from msgspec import Struct
 
 from forensics.advice.trials import Trials
 from forensics.assemble import context
 from forensics.assemble.beside import Surroundings
+from forensics.assemble.clusters import ClusterReport, as_one, keep_apart, name_cluster
 from forensics.assemble.findings import finding_of
 from forensics.assemble.incidents import incidents
 from forensics.assemble.problems import name_culprits, problem_of
+from forensics.assemble.recovery import Recoveries
 from forensics.assemble.routine_notes import routine_notes
 from forensics.assemble.trends import with_trends
 from forensics.evidence.clocks import Hints
+from forensics.evidence.clusters import Cluster, clusters_in
 from forensics.evidence.index import Evidence
 from forensics.history.loading import history_of
 from forensics.narration.gaps import describe_gaps, mention_notes
@@ -32,18 +37,37 @@ class NothingRecognisedError(Exception):
     """No input held evidence. The arguments are the notes that say why."""
 
 
-class Analysis(Struct, frozen=True):
+class ClusterAnalysis(ClusterReport, frozen=True):
     evidence: Evidence
     verdicts: list[Verdict]
     shortages: dict[Verdict, Shortage]
-    root_causes: list[RootCause]
+
+
+class Analysis(Struct, frozen=True, dict=True):
+    clusters: list[ClusterAnalysis]
     report: Report
 
+    @cached_property
+    def evidence(self) -> Evidence:
+        """Return every cluster's records as one, to be stored. Nothing may be concluded from it."""
+        if len(self.clusters) == 1:
+            return self.clusters[0].evidence
+        records = Records()
+        for part in self.clusters:
+            records.extend(part.evidence.records)
+        for table in ("sources", "context", "problems", "samples"):  # Clusters may share these.
+            setattr(records, table, list({id(row): row for row in getattr(records, table)}.values()))
+        return Evidence(records, self.clusters[0].evidence.hints)
 
-def read_evidence(records: Records, hints: Hints) -> Evidence:
+
+def _clusters(records: Records) -> list[Cluster]:
     if not any(set(source.formats) - {"empty list"} for source in records.sources):
         empty = [f"{source.source} lists nothing." for source in records.sources if source.formats]
         raise NothingRecognisedError(*problem_notes(records), *empty, *mention_notes(records.messages))
+    return clusters_in(records)
+
+
+def _indexed(records: Records, hints: Hints) -> Evidence:
     if records.series:
         from parsers.metrics.states import with_states
 
@@ -55,12 +79,18 @@ def read_evidence(records: Records, hints: Hints) -> Evidence:
     return Evidence(records, hints)
 
 
-def analyse(records: Records, hints: Hints, *, with_problems: bool = True) -> Analysis:
-    evidence = read_evidence(records, hints)
+def read_evidence(records: Records, hints: Hints) -> list[tuple[Cluster, Evidence]]:
+    return [(cluster, _indexed(cluster.records, hints)) for cluster in _clusters(records)]
+
+
+def _analysed(cluster: Cluster, evidence: Evidence, *, is_alone: bool, with_problems: bool) -> ClusterAnalysis:
     verdicts = judge(evidence)
-    findings = [finding_of(verdict) for verdict in verdicts]
     short = shortages(evidence, verdicts)
-    causes = root_causes(evidence, verdicts, short) if with_problems else []
+    causes: list[RootCause] = root_causes(evidence, verdicts, short) if with_problems else []
+    if not is_alone:
+        keep_apart(cluster, [*verdicts, *causes])
+    recoveries = Recoveries(evidence)
+    findings = [finding_of(verdict, recoveries.of(verdict)) for verdict in verdicts]
     by_id = {finding.id: finding for finding in findings}
     trials = Trials.of(evidence, short)
     problems = [problem_of(trials, problem, by_id) for problem in causes]
@@ -68,11 +98,12 @@ def analyse(records: Records, hints: Hints, *, with_problems: bool = True) -> An
     surroundings, loops = Surroundings(evidence, around), restart_loops(evidence, verdicts)
     for cause, problem in zip(causes, problems, strict=True):
         problem.beside += surroundings.of(cause, problem)
-    restarts = list(map(describe_restart, loops))
+    restarts, nodes = list(map(describe_restart, loops)), context.nodes(evidence)
+    name_cluster(cluster, [*findings, *problems, *nodes, *restarts, *around, *coverage], is_alone=is_alone)
     grouped = incidents(findings, around, coverage)
     name_culprits(grouped, problems)
-    nodes = context.nodes(evidence)
     problems = with_trends(problems, findings, coverage, nodes)
+    sources = cluster.records.sources
     report = Report(
         headline=with_restarts(headline(findings, grouped, gaps, problems), [] if findings else restarts),
         restarts=restarts,
@@ -83,8 +114,14 @@ def analyse(records: Records, hints: Hints, *, with_problems: bool = True) -> An
         gaps=list(describe_gaps(gaps, has_findings=bool(findings))),
         nodes=nodes,
         coverage=coverage,
-        sources=[SourceInfo(source.source, ", ".join(source.formats)) for source in records.sources if source.formats],
+        sources=[SourceInfo(source.source, ", ".join(source.formats)) for source in sources if source.formats],
         notes=[*notes_of(evidence), *history_notes(history_of(evidence))],
         routine_notes=routine_notes(evidence, len(nodes), all_are_dated=all(finding.time for finding in findings)),
     )
-    return Analysis(evidence, verdicts, short, causes, report)
+    return ClusterAnalysis(cluster, report, gaps, causes, evidence, verdicts, short)
+
+
+def analyse(records: Records, hints: Hints, *, with_problems: bool = True) -> Analysis:
+    indexed = read_evidence(records, hints)
+    parts = [_analysed(*pair, is_alone=len(indexed) == 1, with_problems=with_problems) for pair in indexed]
+    return Analysis(parts, as_one(parts))

@@ -6,6 +6,7 @@ from forensics.assemble import context
 from forensics.checks import filling, forecast, growth, node_checks, pod_checks
 from forensics.checks.subjects import AuditedNode, subjects
 from forensics.checks.traps import Needs, Raised
+from forensics.evidence.clusters import Cluster
 from forensics.evidence.index import Evidence
 from forensics.evidence.nodes import node_name
 from forensics.evidence.pods import PodRecord
@@ -112,8 +113,7 @@ def _node_audit(subject: AuditedNode) -> NodeAudit:
     )
 
 
-def audit(evidence: Evidence) -> Audit | None:
-    """Return None where the evidence holds neither settings nor specs."""
+def _of_cluster(evidence: Evidence) -> Audit | None:
     pods = _live_pods(evidence)
     if not pods and not evidence.records.series and all(row.key == FLAGS_LOGGED for row in evidence.records.settings):
         return None
@@ -139,4 +139,24 @@ def audit(evidence: Evidence) -> Audit | None:
         not_run=[NotRun(name, words.NEEDS[need]) for name, need in needs.items()],
         nodes=nodes,
         notes=notes_of(evidence),
+    )
+
+
+def audit(clusters: list[tuple[Cluster, Evidence]]) -> Audit | None:
+    """Return None where the evidence holds neither settings nor specs."""
+    parts = [(cluster, own) for cluster, evidence in clusters if (own := _of_cluster(evidence))]
+    for cluster, own in parts:
+        for node in own.nodes:
+            node.cluster = cluster.name
+        for check in own.checks if len(clusters) > 1 else ():
+            check.summary = f"In {cluster.label}: {check.summary}"
+    if len(parts) < 2:
+        return parts[0][1] if parts else None
+    checks = _folded([check for _, own in parts for check in own.checks])
+    return Audit(
+        headline=words.audit_headline(check.severity for check in checks),
+        checks=checks,
+        not_run=list({skipped.check: skipped for _, own in parts for skipped in own.not_run}.values()),
+        nodes=[node for _, own in parts for node in own.nodes],
+        notes=list(dict.fromkeys(note for _, own in parts for note in own.notes)),
     )

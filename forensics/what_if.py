@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from forensics.analysis import Analysis
+from forensics.analysis import Analysis, ClusterAnalysis
 from forensics.evidence.settings import DEFAULT, HIGH, LOW, MERGE, SWITCHED_OFF, Settings
 from forensics.mechanisms.eviction import default_hard_thresholds
 from forensics.narration.notes import notes_of
@@ -44,9 +44,10 @@ def _dropped_defaults(before: Settings, changes: Changes) -> Iterator[SideEffect
         yield StillOmits(dropped)
 
 
-def what_if(analysis: Analysis, assignments: Sequence[str], shown: Sequence[Finding]) -> WhatIf:
+def _replayed(
+    analysis: ClusterAnalysis, changes: Changes, shown: Sequence[Finding]
+) -> tuple[list[Outcome], list[SideEffect]]:
     evidence, verdicts = analysis.evidence, analysis.verdicts
-    changes = parse_changes(assignments, evidence)
     side_effects = list(changes.surprises)
     logged = {verdict.node_id: verdict.facts for verdict in verdicts if isinstance(verdict.facts, GcFacts)}
     for node_id in dict.fromkeys([verdict.node_id for verdict in verdicts] or [*evidence.setting_rows]):
@@ -54,6 +55,7 @@ def what_if(analysis: Analysis, assignments: Sequence[str], shown: Sequence[Find
         _check_together(applied(settings, changes), logged.get(node_id), changes)
         side_effects += _dropped_defaults(settings, changes)
     outcomes, by_id = [], {verdict.id: verdict for verdict in verdicts}
+    shown = [finding for finding in shown if finding.id in by_id]
     replayed = replays(evidence, analysis.shortages, (by_id[finding.id] for finding in shown), changes)
     for finding, (fate, why, side_effect) in zip(shown, replayed, strict=True):
         side_effects += filter(None, [side_effect])
@@ -67,11 +69,28 @@ def what_if(analysis: Analysis, assignments: Sequence[str], shown: Sequence[Find
                 summary=describe_why(why),
             )
         )
+    return outcomes, side_effects
+
+
+def what_if(analysis: Analysis, assignments: Sequence[str], shown: Sequence[Finding]) -> WhatIf:
+    """Replay each cluster in which the changes name something."""
+    outcomes, side_effects, refusals = [], [], []
+    for part in analysis.clusters:
+        try:
+            changes = parse_changes(assignments, part.evidence)
+        except InvalidChangeError as refusal:
+            refusals.append(refusal)
+            changes = Changes()
+        own, effects = _replayed(part, changes, shown)
+        outcomes += own
+        side_effects += effects
+    if len(refusals) == len(analysis.clusters):
+        raise refusals[0]
     return WhatIf(
         headline=what_if_headline([outcome.verdict for outcome in outcomes]),
         changes=list(assignments),
         outcomes=outcomes,
         side_effects=[describe_side_effect(risk) for risk in dict.fromkeys(side_effects)],
-        notes=notes_of(evidence),
+        notes=list(dict.fromkeys(note for part in analysis.clusters for note in notes_of(part.evidence))),
         routine_notes=analysis.report.routine_notes,
     )

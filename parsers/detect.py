@@ -84,10 +84,10 @@ class TextReader:
         self._read_pasted(stream)
 
     def _read_pasted(self, stream: Stream) -> None:
-        from parsers.layout.paste import LARGEST_BYTES, undo_form
+        from parsers.layout.paste import undo_form
 
-        data = stream.peek(LARGEST_BYTES + 1)
-        if len(data) > LARGEST_BYTES or stream.failure or not (paste := undo_form(data)):
+        data = stream.peek(streams.PIECE_BYTES)  # Nobody pastes more. A longer file is read as it stands.
+        if len(data) == streams.PIECE_BYTES or stream.failure or not (paste := undo_form(data)):
             self.lines.read(stream)
             return
         try:

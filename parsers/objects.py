@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from parsers.kubectl.constraints import read_limit_range, read_quota
-from parsers.kubectl.events import read_audit, read_event
+from parsers.kubectl.events import read_audit, read_event, read_last_log
 from parsers.kubectl.nodes import read_image_filesystem, read_images, read_node, read_settings, read_statistics
 from parsers.kubectl.pods import read_pod, read_workload
 from parsers.kubectl.revisions import read_revision
@@ -68,6 +68,8 @@ class ObjectReader(Sink):
             return read_node(self, tree, pointer)
         if kind in ("ReplicaSet", "ControllerRevision") and read_revision(self, tree, pointer, kind, self._invocations):
             return "revisions"
+        if kind == "LastLog":
+            return read_last_log(self, tree, pointer)
         if kind in _WORKLOADS:
             return read_workload(self, tree, pointer, kind)
         if kind in ("LimitRange", "ResourceQuota"):

@@ -1,10 +1,12 @@
 """A few plain lines for each problem, to fit a chat message or an alert."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 
 from reports.document import Audit, Document, Report, WhatIf
 from reports.spelling import KIND_NAMES, count, listed, printable
+from reports.views import progress
 from reports.views.folding import fold_outcomes
 from reports.views.topics import Topic, closing, is_in_headline, topics
 
@@ -32,6 +34,14 @@ def _problem(topic: Topic, *, is_alone: bool) -> Iterator[str]:
         yield f"Check: {missing[0].what}: {missing[0].command}"
     elif problem.cautions:
         yield f"Avoid: {problem.cautions[0]}"
+
+
+def _opening(report: Report, most: int | None) -> Iterator[str]:
+    if report.since_baseline is not None:
+        yield progress.tally(report)
+        for place, entries in progress.by_place(report)[:most]:
+            states = Counter(entry.state for entry in entries)
+            yield f"{place}: {listed([f'{times:,} {state}' for state, times in states.items()], 4)}."
 
 
 def _report(report: Report, most: int | None) -> Iterator[str]:
@@ -72,4 +82,7 @@ def render(document: Document, *, is_all: bool = False) -> str:
         lines = _audit(document, most)
     else:
         lines = _what_if(document, most)
-    return "".join(_CHAT_MARKUP.sub(r"\g<0> ", printable(line)) + "\n" for line in (document.headline, *lines))
+    opening = _opening(document, most) if isinstance(document, Report) else ()
+    return "".join(
+        _CHAT_MARKUP.sub(r"\g<0> ", printable(line)) + "\n" for line in (*opening, document.headline, *lines)
+    )

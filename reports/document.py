@@ -18,6 +18,7 @@ SCHEMA_VERSION = 1
 Severity = Literal["error", "warning", "info"]
 ContextKind = Literal["reboot", "kubelet_start", "not_ready", "pull_failed"]
 RestartReason = Literal["heap_exhausted", "probe_failure", "start_error", "signal", "exit"]
+ProgressState = Literal["new", "recurring", "fixed", "quiet"]
 Fate = Literal["still_happens", "avoided", "changed", "unknown"]
 
 
@@ -33,6 +34,8 @@ class Finding(Struct, kw_only=True, tag_field="kind"):
     time_earliest: str | None = None
     time_latest: str | None = None
     time_as_written: str | None = None
+    running_again: str | None = None  # When its container, or the pod that took its place, is shown to have started.
+    cluster: str | None = None
     node: str | None = None
     namespace: str | None = None
     workload: str | None = None
@@ -139,6 +142,7 @@ class ContextEvent(Struct):
     text: str
     evidence: Citation
     image: str | None = None
+    cluster: str | None = None
 
 
 class SettingValue(Struct, frozen=True):
@@ -164,6 +168,7 @@ class NodeInfo(Struct):
     versions: dict[str, str | int | None]
     settings: list[SettingValue]
     disks: list[Disk] = []
+    cluster: str | None = None
 
 
 class Coverage(Struct):
@@ -174,6 +179,7 @@ class Coverage(Struct):
     start: str | None
     end: str | None
     completeness: Literal["whole", "filtered", "unknown"] = "unknown"
+    cluster: str | None = None
 
 
 class SourceInfo(Struct):
@@ -195,8 +201,19 @@ class Restart(Struct, kw_only=True):
     reason: RestartReason | None
     summary: str
     next: str
+    cluster: str | None = None
     node: str | None = None
     evidence: list[Citation] = []
+
+
+class Progress(Struct):
+    """What became of a problem of this report or of its baseline. Silence alone is `quiet`."""
+
+    problem: str
+    state: ProgressState
+    summary: str
+    cluster: str | None = None
+    namespace: str | None = None
 
 
 class Report(Struct, kw_only=True):
@@ -204,6 +221,7 @@ class Report(Struct, kw_only=True):
 
     schema_version: int = SCHEMA_VERSION
     headline: str
+    since_baseline: list[Progress] | None = None
     problems: list[Problem] = []  # A report that 0.1.0 saved has none.
     findings: list[AnyFinding]
     restarts: list[Restart] = []

@@ -14,7 +14,7 @@ from markupsafe import Markup, escape
 
 from reports import spelling
 from reports.document import Audit, Document, Report, WhatIf
-from reports.views import charts, families, folding, plots, quotes, trends
+from reports.views import charts, families, folding, plots, progress, quotes, trends
 from reports.views.listing import listing, own_names
 from reports.views.outline import MOST_ROWS, happenings, impact, outline
 from reports.views.timeline import timeline
@@ -112,6 +112,7 @@ def _environment(suffix: str) -> jinja2.Environment:
         trends=trends,
         folding=folding,
         plots=plots,
+        progress=progress,
         own_names=own_names,
         closing=closing,
         most_rows=MOST_ROWS,

@@ -1,5 +1,7 @@
 """The small parts that findings, problems and checks share."""
 
+from typing import Literal
+
 from msgspec import Struct
 
 
@@ -17,6 +19,7 @@ class Missing(Struct, frozen=True):
 
     what: str
     command: str
+    needs: Literal["node", "pod"] | None = None  # What the command runs on, or asks about.
 
 
 class Detail(Struct, frozen=True):

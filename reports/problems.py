@@ -114,6 +114,7 @@ class Problem(Struct, kw_only=True):
     count_is_rough: bool = False  # It rests on restart or repeat counts.
     first: str | None
     last: str | None
+    cluster: str | None = None
     nodes: list[str]
     pods: list[str] = []  # The names of the culprit's pods.
     findings: list[str]

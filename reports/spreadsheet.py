@@ -27,7 +27,13 @@ def _cell(value: object) -> object:
 
 def _rows(document: Document) -> Iterator[tuple[object, ...]]:
     if isinstance(document, Report):
-        yield *_FIELDS, *_FACTS, "advice", "source", "line", "quote", "problem"
+        yield *_FIELDS, *_FACTS, "advice", "source", "line", "quote", "problem", "cluster", "since_baseline"
+        states = {entry.problem: entry.state for entry in document.since_baseline or ()}
+        for entry in document.since_baseline or ():
+            if entry.state in ("fixed", "quiet"):  # No finding stands for these.
+                cells = {"namespace": entry.namespace, "summary": entry.summary}
+                blanks = (None,) * (len(_FACTS) + 4)
+                yield *map(cells.get, _FIELDS), *blanks, entry.problem, entry.cluster, entry.state
         problem_of = {finding: problem.id for problem in document.problems for finding in problem.findings}
         for finding in document.findings:
             cited = (
@@ -41,6 +47,8 @@ def _rows(document: Document) -> Iterator[tuple[object, ...]]:
                 " ".join(finding.advice),
                 *cited,
                 problem_of.get(finding.id),
+                finding.cluster,
+                states.get(problem_of.get(finding.id, "")),
             )
     elif isinstance(document, Audit):
         yield "check", "severity", "nodes", "namespace", "workload", "summary", "advice"

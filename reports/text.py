@@ -8,6 +8,7 @@ from reports.document import Audit, Document, Finding, NodeAudit, Report, WhatIf
 from reports.parts import Missing
 from reports.problems import Action
 from reports.spelling import KIND_NAMES, count, listed, printable, stage_level, step_time
+from reports.views import progress
 from reports.views.folding import Fold, details, fold, fold_outcomes
 from reports.views.sparkline import sparkline
 from reports.views.terminal import Page, label
@@ -19,6 +20,7 @@ _MOST_WITH_PROOF = 3  # Of more problems only the worst quotes a line, so that t
 _MOST_FINDINGS = 20  # Of an opened problem. More are folded.
 _MOST_BLOCKS = 10
 _MOST_ALIKE = 3
+_MOST_COMPARED = 12
 _LONGEST_PROOF = 260  # Characters.
 _COLOURS = {
     "stated": "red", "inferred": "red", "likely": "red", "undetermined": "yellow", "error": "red", "warning": "yellow",
@@ -176,6 +178,21 @@ def _report(page: Page, report: Report, depth: Depth, *, has_ids: bool) -> None:
         page.wrap(left)
 
 
+def _opening(page: Page, report: Report, *, is_all: bool) -> None:
+    if report.since_baseline is not None:
+        page.wrap(progress.tally(report), is_bold=True)
+        left = len(report.since_baseline) if is_all else _MOST_COMPARED
+        for place, entries in progress.by_place(report):
+            page.wrap(place if left > 0 else "")
+            for entry in entries[: max(left, 0)]:
+                _field(page, entry.state.capitalize(), entry.summary)
+            left -= len(entries)
+        page.wrap(f"And {-left:,} more; --all shows them." if left < 0 else "")
+        page.gap()
+    for state in report.state:
+        page.wrap(state)
+
+
 def _node(page: Page, node: NodeAudit, others: list[str]) -> None:
     page.gap()
     page.title(
@@ -256,8 +273,8 @@ def _what_if(page: Page, replay: WhatIf, *, is_all: bool) -> None:
 def render(document: Document, *, is_all: bool = False, has_ids: bool = False) -> str:
     """Return the text with colour codes, which `click.unstyle` takes out."""
     page, depth = Page(), _depth(document, is_all=is_all, has_ids=has_ids)
-    for state in document.state if isinstance(document, Report) else ():
-        page.wrap(state)
+    if isinstance(document, Report):
+        _opening(page, document, is_all=is_all)
     page.wrap(document.headline, is_bold=True)
     if isinstance(document, Report):
         _report(page, document, depth, has_ids=has_ids)

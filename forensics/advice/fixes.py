@@ -64,7 +64,7 @@ def _bare_pods_route(evidence: Evidence, workload: Workload, name: str | None, e
     if not shown.has_metadata or owner_by_name(workload.name or ""):
         return Route.UNKNOWN_OWNER
     if not workload.live_pods:
-        return Route.COPY
+        return Route.RECREATE if pod.is_gone else Route.COPY
     only_raises = all(edit.old and edit.new >= edit.old for edit in edits if edit.field == MEMORY_LIMIT)
     minor = evidence.minor(pod.node_id, None)
     is_resizable = (

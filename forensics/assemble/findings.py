@@ -5,6 +5,7 @@ from typing import Any
 from forensics.narration.evictions import describe_eviction, describe_pressure
 from forensics.narration.exit_137 import describe_exit
 from forensics.narration.images import describe_deletion, describe_gc
+from forensics.narration.missing import still_there
 from forensics.narration.names import Narrative
 from forensics.narration.oom_kills import describe_oom_kill
 from forensics.verdicts.evictions import EvictionVerdict
@@ -46,11 +47,17 @@ def _shared(verdict: Verdict, narrative: Narrative) -> dict[str, Any]:
         "details": narrative.details,
         "caused_by": verdict.caused_by and verdict.caused_by.id,
         "evidence": citations(verdict.cited),
-        "missing": narrative.missing,
+        "missing": still_there(narrative.missing, verdict),
     }
 
 
-def finding_of(verdict: Verdict) -> AnyFinding:
+def finding_of(verdict: Verdict, running_again: str | None) -> AnyFinding:
+    finding = _worded(verdict)
+    finding.running_again = running_again
+    return finding
+
+
+def _worded(verdict: Verdict) -> AnyFinding:
     match verdict:
         case OomVerdict():
             return OomFinding(**_shared(verdict, describe_oom_kill(verdict)), facts=verdict.facts)

@@ -166,6 +166,16 @@ def _incident(
 
 def incidents(findings: Sequence[Finding], context: list[ContextEvent], coverage: list[Coverage]) -> list[Incident]:
     """Return the incidents, worst first."""
+    if len(clusters := dict.fromkeys(finding.cluster for finding in findings)) > 1:
+        return [
+            incident
+            for name in clusters
+            for incident in incidents(
+                [finding for finding in findings if finding.cluster == name],
+                [event for event in context if event.cluster == name],
+                [row for row in coverage if row.cluster == name],
+            )
+        ]
     groups: dict[_EpisodeKey, list[Finding]] = defaultdict(list)
     for finding in findings:
         groups[_key(finding)].append(finding)

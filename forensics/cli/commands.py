@@ -45,6 +45,7 @@ def cli() -> None:
 @options.filters
 @options.clocks
 @options.scheduler
+@options.baseline
 @click.option("--exit-code", is_flag=True, help="Exit 1 when there are findings.")
 def analyze(paths: tuple[str, ...], **given: Any) -> None:
     """Explain what happened in files, folders, archives or - (stdin).
@@ -57,7 +58,14 @@ def analyze(paths: tuple[str, ...], **given: Any) -> None:
     """
     from forensics.cli import reading, writing
 
-    report = reading.selected(reading.report_of(paths, given), given)
+    if given["baseline"]:
+        from forensics.cli import baselines
+
+        baseline = baselines.opened(given)
+        whole, analysis = reading.report_of(paths, given)
+        report = baselines.compared(whole, reading.selected(whole, given), baseline, analysis, given)
+    else:
+        report = reading.selected(reading.report_of(paths, given)[0], given)
     writing.show(report, given)
     sys.exit(int(given["exit_code"] and bool(report.findings)))
 
@@ -89,7 +97,7 @@ def demo(save_evidence: str | None, **given: Any) -> None:
         with writing.writing(save_evidence):
             copytree(os.path.join(_PACKAGE, "demo"), save_evidence)
     with chdir(_PACKAGE):
-        report = reading.selected(reading.report_of(["demo"], {}), given)
+        report = reading.selected(reading.report_of(["demo"], {})[0], given)
     writing.show(report, given)
     sys.exit(int(given["exit_code"] and bool(report.findings)))
 

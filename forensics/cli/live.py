@@ -7,7 +7,13 @@ import click
 
 from forensics.cli import metrics, options
 
-_context = click.option("--context", help="The kubeconfig context to use.")
+_context = click.option(
+    "--context", "contexts", metavar="GLOB", multiple=True, help="The kubeconfig context to use; repeatable."
+)
+_cluster = click.option("--cluster", metavar="NAME", help="Its `cluster` label, where that is not the context's name.")
+_loki = metrics.server_options("loki", "Ask this Loki for what the cluster no longer has.")
+_no_log_store = click.option("--no-log-store", is_flag=True, help="Ask no Loki, Cloud Logging or CloudWatch.")
+_all_namespaces = click.option("-A", "--all-namespaces", is_flag=True, help="Look in the whole cluster.")
 _kubeconfig = click.option("--kubeconfig", type=click.Path(dir_okay=False), help="The kubeconfig file to use.")
 _no_history = click.option("--no-history", is_flag=True, help="Do not look for a Prometheus in the cluster.")
 
@@ -18,22 +24,38 @@ def _complete_target(context: click.Context, _parameter: click.Parameter, typed:
 
     given = context.params
     namespace = next(iter(given.get("namespaces") or ()), None)
-    return completions(Kubectl(given.get("context"), given.get("kubeconfig")), namespace, typed)
+    return completions(
+        Kubectl(next(iter(given.get("contexts") or ()), None), given.get("kubeconfig")), namespace, typed
+    )
 
 
 @click.command()
 @click.argument("words", metavar="[TARGET]...", nargs=-1, shell_complete=_complete_target)
-@click.option("-A", "--all-namespaces", is_flag=True, help="Look in the whole cluster.")
+@_all_namespaces
 @_context
 @_kubeconfig
+@_cluster
 @options.output
 @options.filters
 @metrics.options
 @_no_history
+@_loki
+@_no_log_store
 @click.option("--save", type=click.Path(dir_okay=False), help="Keep the evidence as a .tar.gz, with real names.")
-@click.option("--baseline", type=click.Path(dir_okay=False), help="Show only problems that this JSON report lacks.")
+@click.option(
+    "--records",
+    metavar="DIR",
+    type=click.Path(exists=True, file_okay=False),
+    envvar="KUBE_INQUEST_RECORDS",
+    show_envvar=True,
+    help="Also read what `record` saved.",
+)
+@click.option(
+    "--logs", is_flag=True, help="Look for a heap error in the last log of a container that keeps restarting."
+)
+@options.baseline
 @click.option("--update-baseline", is_flag=True, help="Then write the whole report to the baseline's file.")
-@click.option("--debug-pod", is_flag=True, help="Create a short-lived pod on a node that gives no kernel log.")
+@click.option("--debug-pod", is_flag=True, help="Create a short-lived pod to read a kernel log or measure a full disk.")
 @click.option("--debug-image", metavar="IMAGE", default="busybox:1.37", show_default=True, help="That pod's image.")
 @click.option("--debug-namespace", metavar="NAME", help="That pod's namespace. Default: the target's.")
 @click.option("--exit-code", is_flag=True, help="Exit 1 when there are findings.")
@@ -59,10 +81,13 @@ def why(words: tuple[str, ...], **given: Any) -> None:
 @click.option("--output-file", type=click.Path(dir_okay=False), help="The .tar.gz to write.")
 @_context
 @_kubeconfig
+@_cluster
 @click.option("--node", "nodes", multiple=True, help="Ask only this node for its logs and settings.")
 @click.option("--since", metavar="AGE|TIME", default="24h", show_default=True, help="How far back logs and history go.")
 @metrics.options
 @_no_history
+@_loki
+@_no_log_store
 @click.option("--local", is_flag=True, help="Read this machine's journal, dmesg and settings instead.")
 @click.option("--dry-run", is_flag=True, help="Print the commands, and run none.")
 def collect(output_file: str | None, dry_run: bool, **given: Any) -> None:
@@ -75,8 +100,8 @@ def collect(output_file: str | None, dry_run: bool, **given: Any) -> None:
     """
     from forensics.cli import collecting
 
-    if given["local"] and (given["context"] or given["kubeconfig"] or given["nodes"] or given["prometheus"]):
-        raise click.UsageError("--local takes no --context, --kubeconfig, --node or --prometheus.")
+    if given["local"] and any(given[name] for name in ("contexts", "kubeconfig", "nodes", "prometheus", "loki")):
+        raise click.UsageError("--local takes no --context, --kubeconfig, --node, --prometheus or --loki.")
     if dry_run:
         click.echo("\n".join(collecting.commands(given)))
     elif output_file:
@@ -85,4 +110,31 @@ def collect(output_file: str | None, dry_run: bool, **given: Any) -> None:
         raise click.UsageError("Missing option '--output-file'.")
 
 
-COMMANDS = (why, collect)
+@click.command()
+@click.option("--output-dir", required=True, type=click.Path(file_okay=False), help="The folder for the records.")
+@click.option("-n", "--namespace", metavar="NAME", help="Watch this namespace. Default: the context's.")
+@_all_namespaces
+@click.option("--context", help="The kubeconfig context to use.")
+@_kubeconfig
+@click.option("--keep", metavar="AGE", default="14d", show_default=True, help="Delete its records after this long.")
+@click.option(
+    "--notify",
+    metavar="URL",
+    envvar="KUBE_INQUEST_NOTIFY",
+    show_envvar=True,
+    help="Post each new problem to this Slack or Mattermost webhook.",
+)
+def record(**given: Any) -> None:
+    """Watch the cluster until stopped, and save the evidence of each incident as it happens.
+
+    \b
+    Examples:
+      kube-inquest record -A --output-dir records
+      kube-inquest why deploy/checkout -n shop --records records
+    """
+    from forensics.cli import recording
+
+    recording.record(given)
+
+
+COMMANDS = (why, collect, record)

@@ -22,6 +22,12 @@ class Failure(click.ClickException):
         return "\n".join(map(printable, self.message.split("\n")))
 
 
+def say(line: str) -> None:
+    from reports.spelling import printable
+
+    click.echo(printable(line), err=True)
+
+
 def _all_of[Command: Callable[..., Any]](*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         for option in reversed(options):
@@ -95,4 +101,10 @@ clocks = _all_of(
 )
 scheduler = click.option(
     "--scheduler", metavar="ADDRESS", help="Read the files on this Dask cluster. Needs the fleet extra."
+)
+baseline = click.option(
+    "--baseline",
+    metavar="REPORT.json",
+    type=click.Path(dir_okay=False),
+    help="Say what became of this report's problems, and show only what is new or has recurred.",
 )

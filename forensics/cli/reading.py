@@ -13,6 +13,7 @@ from forensics.assemble.selection import Selection, SelectionError, select
 from forensics.cli import metrics
 from forensics.cli.options import Failure, utc_time
 from forensics.evidence.clocks import Hints
+from forensics.evidence.clusters import Cluster
 from forensics.evidence.index import Evidence
 from parsers.exports.copies import leave_out_copies
 from parsers.files.limits import UnreadableError
@@ -106,7 +107,7 @@ def records_of(paths: Sequence[str], options: dict[str, Any], *, is_audit: bool 
     return records
 
 
-def evidence_of(records: Records, options: dict[str, Any]) -> Evidence:
+def evidence_of(records: Records, options: dict[str, Any]) -> list[tuple[Cluster, Evidence]]:
     with _recognising():
         return read_evidence(records, hints(options))
 
@@ -116,7 +117,7 @@ def analysis_of(records: Records, options: dict[str, Any], *, with_problems: boo
         return analyse(records, hints(options), with_problems=with_problems)
 
 
-def report_of(paths: Sequence[str], options: dict[str, Any]) -> Report:
+def report_of(paths: Sequence[str], options: dict[str, Any]) -> tuple[Report, Analysis | None]:
     """Analyse evidence, or open a saved report that is given alone."""
     records = records_of(paths, options)
     if len(records.saved_reports) == 1 and not records.sources:
@@ -124,10 +125,11 @@ def report_of(paths: Sequence[str], options: dict[str, Any]) -> Report:
 
         saved = records.saved_reports[0]
         try:
-            return load_report(saved.text)
+            return load_report(saved.text), None
         except ValueError as error:
             raise Failure(f"{saved.source} cannot be opened as a saved report: {error}") from None
-    return analysis_of(records, options).report
+    analysis = analysis_of(records, options)
+    return analysis.report, analysis
 
 
 def selected(report: Report, options: dict[str, Any]) -> Report:

@@ -50,8 +50,8 @@ def _target(labels: Tree) -> Target | None:
     return Target(PODS, pod, namespace) if pod and "Pod" in (text(labels, "alertname") or "") else None
 
 
-def targets_in(payload: bytes) -> list[Target]:
-    """Return the targets of the alerts that fire, or of the resolved ones where none does."""
+def targets_in(payload: bytes) -> list[tuple[Target, str | None]]:
+    """Return the targets of the alerts that fire, or of the resolved ones where none does, each with its cluster."""
     try:
         document: Any = json.loads(payload)  # It knows a byte-order mark and UTF-16.
     except (ValueError, RecursionError) as error:
@@ -64,7 +64,8 @@ def targets_in(payload: bytes) -> list[Target]:
     if not alerts:
         raise TargetError("stdin holds no alerts. `why -` reads an Alertmanager webhook; `analyze -` reads evidence.")
     firing = [alert for alert in alerts if alert.get("status") != "resolved"]
-    found = [target for alert in firing or alerts if (target := _target(branch(alert, "labels")))]
+    shown = (branch(alert, "labels") for alert in firing or alerts)
+    found = [(target, text(it, "cluster") or text(it, "cluster_name")) for it in shown if (target := _target(it))]
     if not found:
         raise TargetError(f"No alert has a label that names a target: pod, {', '.join(_WORKLOAD_LABELS)} or node.")
     return list(dict.fromkeys(found))

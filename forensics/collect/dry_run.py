@@ -12,6 +12,7 @@ from forensics.collect.kubectl import (
     PODS,
     QUOTAS,
     SERVICES,
+    VOLUMES,
     WORKLOADS,
     ApiResource,
     Kubectl,
@@ -23,11 +24,12 @@ from forensics.collect.plan import Plan
 def commands(plan: Plan, kubectl: Kubectl) -> Iterator[str]:
     """Yield what `collect` would run. Words in capitals stand for what earlier answers name."""
     resources: tuple[ApiResource, ...] = (NODES, PODS, EVENTS, *WORKLOADS, CONTROLLER_REVISIONS, LIMIT_RANGES, QUOTAS)
-    resources += (SERVICES,) if plan.finds_prometheus else ()
+    resources += (VOLUMES, SERVICES) if plan.finds_prometheus or plan.asks_log_store else (VOLUMES,)
     paths = [Listing(resource).path() for resource in resources]
     of_kubelet = (
         "configz",
         "stats/summary",
+        "metrics/cadvisor",
         log_queries.newest_path("UNIT"),
         "logs/?query=UNIT&sinceTime=TIME",
         "logs/",

@@ -5,18 +5,18 @@ from functools import partial
 from typing import IO
 from urllib.parse import quote
 
-from forensics.collect import strip
+from forensics.collect import disks, strip
 from forensics.collect.bundle import Bundle
 from forensics.collect.gaps import Gap, Permission
 from forensics.collect.kubectl import FIRST_ANSWER_S, Kubectl
-from forensics.collect.log_files import LogFiles, names_in
+from forensics.collect.log_files import LogFiles, journal_lines, names_in
 from forensics.collect.log_queries import UnitLog, newest_path
 from forensics.collect.plan import Plan, Span
 from forensics.collect.running import Refusal, RefusedError
 from parsers.records.common import Channel
 
 _LATER_ANSWER_S = 45.0  # A log query may take 30.
-KUBELET_UNITS = ("kubelet", "k3s", "k3s-agent")
+KUBELET_UNITS = ("kubelet", "k3s", "k3s-agent", "k0sworker", "k0scontroller")
 RUNTIME_UNITS = ("containerd", "crio")
 KERNEL_FILES = ("kern.log", "messages", "syslog")
 
@@ -89,6 +89,13 @@ class Kubelet:
         except RefusedError as error:
             self._lacks("stats-summary.json", error, "a kubelet that reaches its runtime")
 
+    def writes(self) -> None:
+        try:
+            with self._get("metrics/cadvisor") as answer:
+                self._add("cadvisor.txt", disks.filesystem_series(answer))
+        except RefusedError as error:
+            self._lacks("cadvisor.txt", error, "a kubelet that serves /metrics/cadvisor")
+
     def _logs(self, span: Span) -> bool:
         files = LogFiles(self._get, span, self._plan.now)
         try:
@@ -138,7 +145,7 @@ class Kubelet:
             self._queried(_RUNTIME, log, span)
 
     def _journal(self, name: str, files: LogFiles, span: Span, only: tuple[Channel, ...] | None = None) -> bool:
-        lines = files.journal_lines(self._machine_id, min(span.start, self._plan.start))
+        lines = journal_lines(files.journal_entries(self._machine_id, min(span.start, self._plan.start)))
         return self._add(name, strip.node_lines(lines, only))
 
     def _kernel(self, files: LogFiles, span: Span) -> bool:

@@ -6,9 +6,10 @@ import re
 import socket
 import time
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import IO, NamedTuple
 
-from forensics.collect import strip
+from forensics.collect import disks, strip
 from forensics.collect.bundle import Bundle
 from forensics.collect.gaps import Gap
 from forensics.collect.plan import Span
@@ -17,7 +18,7 @@ from forensics.collect.running import RefusedError, Runner
 _PATIENCE_S = 600
 _UNITS = (
     "kubelet", "containerd", "crio", "docker", "k3s", "k3s-agent", "rke2-agent", "rke2-server",
-    "snap.microk8s.daemon-kubelite", "systemd-oomd", "earlyoom",
+    "k0sworker", "k0scontroller", "snap.microk8s.daemon-kubelite", "systemd-oomd", "earlyoom",
 )  # fmt: skip
 _AGENTS = ("/var/lib/rancher/k3s/agent", "/var/lib/rancher/rke2/agent")
 # k3s and RKE2 start these daemons themselves, and give them files instead of units.
@@ -28,6 +29,8 @@ _SETTINGS = (
     "/etc/kubernetes/kubelet/kubelet-config.json",
     "/etc/default/kubeletconfig.json",  # AKS
     "/home/kubernetes/kubelet-config.yaml",  # GKE
+    "/run/k0s/kubelet/config.yaml",
+    "/var/lib/k0s/kubelet-config.yaml",
     "/etc/kubernetes/kubelet.conf.d/*.conf",
     "/etc/kubernetes/kubelet/config.json.d/*.conf",
     "/etc/openshift/kubelet.conf.d/*.conf",
@@ -79,7 +82,8 @@ def _settings_items() -> Iterator[Item]:
 
 
 def items(span: Span) -> list[Item]:
-    disks = _present("/var/lib/kubelet", "/var/lib/containerd", "/var/lib/containers", *_AGENTS)
+    mounts = list(_present("/var/lib/kubelet", "/var/lib/containerd", "/var/lib/containers", *_AGENTS))
+    root = ROOT.rstrip("/")
     return [
         *journal_items(span),
         Item("dmesg.txt", ["dmesg"], "root"),
@@ -92,7 +96,9 @@ def items(span: Span) -> list[Item]:
             strip.kubelet_flags,
             may_be_empty=True,  # Most kubelets take every setting from their file.
         ),
-        Item("df.txt", ["df", "-k", "/", *disks], "root", iter),
+        Item("df.txt", ["df", "-k", "/", *mounts], "root", iter),
+        Item("df-inodes.txt", ["df", "-i", "/", *mounts], "root", iter),
+        Item("du.txt", ["sh", "-c", disks.du_script(root)], "root", partial(disks.du_lines, root=root)),
         Item("crictl-images.json", ["crictl", "images", "--output=json"], "root and crictl", strip.api_objects),
     ]
 

@@ -1,7 +1,7 @@
 """Read the files that cover a span of time from a node's /var/log, which every kubelet serves."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
@@ -85,6 +85,18 @@ def _line(entry: Entry) -> str | None:
     return f"{_second(seconds)}.{fraction:06}+0000 {f'{host} ' if _WORD.fullmatch(host) else ''}{sender} {message}\n"
 
 
+def journal_lines(entries: Iterable[Entry]) -> Iterator[bytes]:
+    boot: str | None = None
+    for entry in entries:
+        if not entry:
+            yield LOST
+        elif line := _line(entry):
+            earlier_boot, boot = boot, entry.get("_BOOT_ID", boot)
+            if earlier_boot not in (boot, None):
+                yield f"-- Boot {boot} --\n".encode()
+            yield from (part + b"\n" for part in line.encode(errors="replace").split(b"\n")[:-1])
+
+
 class LogFiles:
     """`failures` says what kept the lines from being whole."""
 
@@ -123,24 +135,16 @@ class LogFiles:
         folders = [f"journal/{name}" for name in self.listed("journal/") if _MACHINE.fullmatch(name)]
         return [(folder, self.listed(folder)) for folder in folders[:_MOST_MACHINES]]
 
-    def journal_lines(self, machine_id: str | None, since: datetime) -> Iterator[bytes]:
+    def journal_entries(self, machine_id: str | None, since: datetime) -> Iterator[Entry]:
         """Yield the entries from `since` on, of the files that cover the span."""
         start_us = _microseconds(self._span.start)
-        boot: str | None = None
         for folder, names in self._journal_folders(machine_id):
             paths = [folder + name for name in journals_for(names, self._span)]
             with ExitStack() as opened:
                 files = self._newest_first(paths, lambda file: 0 < (Journal(file).first_us or 0) <= start_us, opened)
                 for path, file in reversed(list(files)):
                     journal = Journal(file)
-                    for entry in journal.entries(_microseconds(since)):
-                        if not entry:
-                            yield LOST
-                        elif line := _line(entry):
-                            earlier_boot, boot = boot, entry.get("_BOOT_ID", boot)
-                            if earlier_boot not in (boot, None):
-                                yield f"-- Boot {boot} --\n".encode()
-                            yield from (part + b"\n" for part in line.encode().split(b"\n")[:-1])
+                    yield from journal.entries(_microseconds(since))
                     if journal.failure:
                         self.failures.append(f"/var/log/{path} {journal.failure}")
 

@@ -55,7 +55,8 @@ def not_found(kubectl: Kubectl, target: Target) -> str:
     if not same and target.resource in (PODS, NODES):
         instead = "`why -A`" if is_node else "its workload"
         said.append(
-            f"If it was deleted, its events lasted an hour: try {instead}, or `analyze` on a log store's export."
+            f"If it was deleted, its events lasted an hour: try {instead}, a longer --since, or `analyze`"
+            " on a log store's export. `record` keeps the next one."
         )
     return " ".join(said)
 

@@ -22,7 +22,9 @@ from forensics.collect.kubectl import (
     PODS,
     QUOTAS,
     REPLICA_SETS,
+    SERVICES,
     STATEFUL_SETS,
+    VOLUMES,
     WORKLOADS,
     ApiResource,
     Kubectl,
@@ -101,7 +103,7 @@ def _owners(tree: Tree) -> set[str]:
     }
 
 
-def _workload_of(pod: Tree) -> Target | None:
+def workload_of(pod: Tree) -> Target | None:
     metadata = branch(pod, "metadata")
     for owner in branches(metadata, "ownerReferences"):
         resource, name = resource_called(text(owner, "kind") or ""), text(owner, "name") or ""
@@ -148,8 +150,8 @@ class Objects:
         return refused if len(refused) == len(self._answers) else None
 
     @property
-    def pod_count(self) -> int:
-        return len(self._kept.get("pods.json", ()))
+    def pods(self) -> list[Tree]:
+        return list(self._kept.get("pods.json", {}).values())
 
     def _answer(self, listing: Listing) -> list[Tree] | RefusedError:
         with self._locks.setdefault(listing, threading.Lock()):
@@ -166,7 +168,7 @@ class Objects:
             return answer
         resource, reason, found = listing.resource, str(answer), None
         is_forbidden = answer.kind is Refusal.FORBIDDEN
-        if is_forbidden and not listing.namespace and resource is not NODES:
+        if is_forbidden and not listing.namespace and resource not in (NODES, VOLUMES):
             self._namespace = self._namespace or self._kubectl.namespace()
             if isinstance(own := self._answer(listing._replace(namespace=self._namespace)), list):
                 reason, found = f"other namespaces: {reason}", own
@@ -226,7 +228,7 @@ class Objects:
     def _pod(self, target: Target) -> Found:
         listed = self._listed(Listing(PODS, target.namespace, fields=f"metadata.name={target.name}"))
         pods = self._keep(PODS, listed)
-        if pods and (owner := _workload_of(pods[0])):  # Its replicas and revisions tell why.
+        if pods and (owner := workload_of(pods[0])):  # Its replicas and revisions tell why.
             self.workload(owner)
         return Found(target, None if listed is None else bool(pods), frozenset(map(name_of, pods)), _nodes_of(pods))
 
@@ -251,7 +253,7 @@ class Objects:
         def is_own(pod: Tree) -> bool:
             if owners & _owners(pod):
                 return True
-            return _workload_of(pod) in (target, None) and target.names_pod(namespace, name_of(pod))
+            return workload_of(pod) in (target, None) and target.names_pod(namespace, name_of(pod))
 
         pods = self._keep(PODS, candidates and filter(is_own, candidates))
         return Found(
@@ -296,6 +298,35 @@ class Objects:
     def any_node(self) -> Tree:
         answer = self._answer(Listing(NODES))
         return answer[0] if isinstance(answer, list) and answer else {}
+
+    def any_uids(self) -> list[str]:
+        """Return the UIDs of some pods, by which a shared store's series are known for this cluster's."""
+        listings = (
+            Listing(PODS, namespace, fields="status.phase=Running") for namespace in (self._namespace, "kube-system")
+        )
+        pods = next((answer for answer in map(self._answer, listings) if isinstance(answer, list) and answer), [])
+        return [uid for pod in pods if (uid := text(branch(pod, "metadata"), "uid"))]
+
+    def services(self, *, is_needed: bool) -> list[Tree]:
+        if not isinstance(answer := self._answer(Listing(SERVICES)), RefusedError):
+            return answer
+        needs = Permission("list", "services") if answer.kind is Refusal.FORBIDDEN else "--prometheus URL"
+        self._bundle.gaps += [Gap("metrics/", str(answer), needs)] if is_needed else []
+        return []
+
+    def volumes(self) -> None:
+        """Fetch the volumes of the claims that the pods have, which say whether those lie on the node's own disk."""
+        claims = {
+            (namespace_of(pod), name)
+            for pod in self.pods
+            for volume in branches(branch(pod, "spec"), "volumes")
+            if (name := text(branch(volume, "persistentVolumeClaim"), "claimName"))
+        }
+        listed = self._listed(Listing(VOLUMES)) if claims else None
+        bound = ((volume, branch(branch(volume, "spec"), "claimRef")) for volume in listed or ())
+        self._keep(
+            VOLUMES, [it for it, claim in bound if (claim.get("namespace"), claim.get("name")) in claims] or None
+        )
 
     def node_events(self, names: Iterable[str]) -> list[Tree]:
         wanted = {("Node", name) for name in names}

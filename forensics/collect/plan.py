@@ -7,6 +7,8 @@ from msgspec import Struct
 
 from forensics.collect.targets import Target
 
+MOST_NODES = 5  # Whose logs `why` reads unless they are named. Each may take a hundred megabytes.
+MOST_TARGETS = 20
 USUAL_AGE = timedelta(hours=24)
 _MARGIN = timedelta(hours=1)
 
@@ -29,8 +31,12 @@ class Plan(Struct, frozen=True):
     nodes: tuple[str, ...] = ()  # Ask only these for their logs.
     asks_every_node: bool = False  # Otherwise only those that bear on the scope are asked.
     finds_prometheus: bool = True
-    debug_image: str | None = None  # Leave to create a pod, where a kubelet gives no kernel log.
-    debug_namespace: str = "default"
+    asks_log_store: bool = True
+    cluster: str | None = None  # What alerts and stores call it, where that is not its context's name.
+    reads_logs: bool = False  # Leave to read the last lines of containers that keep restarting.
+    debug_image: str | None = None  # Leave to create a pod, where a kubelet gives no kernel log or a disk filled.
+    debug_namespace: str | None = None  # As the user gave it.
+    home: str = "default"  # The targets' namespace.
 
     @property
     def start(self) -> datetime:

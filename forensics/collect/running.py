@@ -14,6 +14,8 @@ PATIENCE_S = 120.0  # How long a program may print nothing.
 _AT_ONCE = 16
 _REASON_CHARS = 300
 
+Variables = dict[str, str] | None  # Added to the environment.
+
 
 class Refusal(Enum):
     FORBIDDEN = auto()
@@ -42,6 +44,15 @@ class RefusedError(Exception):
         return next((kind for kind, sign in _SIGNS.items() if re.search(sign, str(self))), Refusal.OTHER)
 
 
+def reason_in(said: bytes, program: str, status: int) -> str:
+    """Return the line in which a program says why it failed. gcloud, aws and `kubectl exec` go on after it."""
+    lines = said.decode(errors="replace").strip().splitlines()
+    lines = [line for line in lines if not line.startswith("command terminated with")] or lines
+    marked = [line for line in lines if line.startswith(("ERROR: ", "aws: [ERROR]", "An error occurred", "Error: "))]
+    reason = marked[0] if marked else lines[-1] if lines else f"{program} exited {status}"
+    return reason[:_REASON_CHARS].removeprefix("error: ")
+
+
 class Runner:
     """Starts programs, and ends those that still run when it is interrupted."""
 
@@ -50,23 +61,44 @@ class Runner:
         self._running: set[subprocess.Popen[bytes]] = set()
         self._is_stopped = False
 
-    def output(self, command: list[str], patience_s: float = PATIENCE_S, given: bytes = b"") -> IO[bytes]:
-        """Return what a command printed, in a file that has no name: it is not stripped yet."""
-        output = tempfile.TemporaryFile()  # noqa: SIM115 - the caller closes it.
+    def partial_output(
+        self, command: list[str], patience_s: float = PATIENCE_S, given: bytes = b"", variables: Variables = None
+    ) -> tuple[IO[bytes], RefusedError | None]:
+        """Return what a command printed, in a file that has no name since it is not stripped yet, and why it failed."""
+        output, refusal = tempfile.TemporaryFile(), None  # noqa: SIM115 - the caller closes it.
         try:
             with self._slots:
-                self._run(command, output, patience_s, given)
+                self._run(command, output, patience_s, given, variables)
+        except RefusedError as error:
+            refusal = error
         except BaseException:
             output.close()
             raise
         output.seek(0)
+        return output, refusal
+
+    def output(
+        self, command: list[str], patience_s: float = PATIENCE_S, given: bytes = b"", variables: Variables = None
+    ) -> IO[bytes]:
+        output, refusal = self.partial_output(command, patience_s, given, variables)
+        if refusal:
+            output.close()
+            raise refusal
         return output
 
-    def _run(self, command: list[str], output: IO[bytes], patience_s: float, given: bytes | None) -> None:
+    def _run(
+        self, command: list[str], output: IO[bytes], patience_s: float, given: bytes | None, variables: Variables
+    ) -> None:
         if self._is_stopped:
             raise KeyboardInterrupt
         try:
-            process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=output, stderr=subprocess.PIPE)
+            process = subprocess.Popen(
+                command,
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=subprocess.PIPE,
+                env=os.environ | (variables or {}),
+            )
         except FileNotFoundError:
             raise RefusedError(f"{command[0]} is not installed") from None
         except OSError as error:
@@ -86,11 +118,7 @@ class Runner:
                 self._running.discard(process)
                 process.kill()
         if process.returncode:
-            lines = said.decode(errors="replace").strip().splitlines()
-            # `kubectl exec` adds a line of its own after the reason.
-            lines = [line for line in lines if not line.startswith("command terminated with")] or lines
-            reason = lines[-1] if lines else f"{command[0]} exited {process.returncode}"
-            raise RefusedError(reason[:_REASON_CHARS].removeprefix("error: "))
+            raise RefusedError(reason_in(said, command[0], process.returncode))
 
     def side_by_side[Result](self, jobs: Iterable[Callable[[], Result]], at_once: int = _AT_ONCE) -> list[Result]:
         with ThreadPoolExecutor(at_once) as pool:

@@ -1,4 +1,4 @@
-"""Find the cluster's own Prometheus among its services, and ask it through the API server's proxy."""
+"""Find the cluster's own Prometheus or Loki among its services, and ask it through the API server's proxy."""
 
 import re
 from datetime import datetime
@@ -6,8 +6,8 @@ from functools import partial
 from typing import NamedTuple
 from urllib.parse import urlencode
 
+from forensics.collect.http import AskError
 from forensics.collect.kubectl import FIRST_ANSWER_S, Kubectl, name_of, namespace_of
-from forensics.collect.prometheus import AskError
 from forensics.collect.running import Refusal, RefusedError
 from parsers.kubectl.tree import Tree, branch, branches, number, text
 from parsers.logs.structured import decode_json
@@ -15,15 +15,16 @@ from parsers.records.samples import Metric
 
 _MOST_TRIED = 6
 # A service's name and where its API lies, best first. A store of many clusters comes after this cluster's own.
-_KNOWN = (
+PROMETHEUSES = (
     (r"(?:.+-)?prometheus(?:-server|-k8s|-service|-svc)?", ""),
     (r"prometheus-operated", ""),
     (r"vmsingle-.+|.*victoria-metrics-single-server", ""),
     (r"(?:.+-)?thanos-quer(?:y|ier)(?:-frontend)?", ""),
     (r"vmselect-.+|.+-vmselect", "/select/0/prometheus"),
 )
-_PORT_NAMES = ("http-web", "web", "http", "http-query")
-_PORTS = (9090, 8428, 8429, 8481, 10902, 80)
+LOKIS = tuple((f"(?:.+-)?loki{part}", "") for part in ("-gateway", "-query-frontend", "-read", "(?:-stack)?"))
+_PORT_NAMES = ("http-web", "web", "http", "http-query", "http-metrics")
+_PORTS = (9090, 8428, 8429, 8481, 10902, 3100, 80)
 _OF_PODS = (Metric.WORKING_SET, Metric.POD_INFO)
 
 
@@ -47,10 +48,10 @@ def _port(service: Tree) -> int | None:
     return number((usual or ports)[0], "port") if usual or len(ports) == 1 else None
 
 
-def candidates(services: list[Tree]) -> list[Service]:
+def candidates(services: list[Tree], known: tuple[tuple[str, str], ...]) -> list[Service]:
     return [
         Service(namespace_of(service), name_of(service), port, prefix)
-        for pattern, prefix in _KNOWN
+        for pattern, prefix in known
         for service in services
         if re.fullmatch(pattern, name_of(service)) and (port := _port(service))
     ][:_MOST_TRIED]

@@ -8,6 +8,7 @@ from typing import IO, Any, Literal
 
 import msgspec
 
+from parsers.kubectl.events import ended_pod_key, is_dry_run
 from parsers.kubectl.pods import container_heap, probe_program
 from parsers.kubectl.revisions import invocation_of
 from parsers.kubectl.tree import SHAPE, Tree, branch, branches, text
@@ -32,6 +33,14 @@ _OBJECT = SHAPE | {
 }
 _MEMORY = dict.fromkeys(("time", "availableBytes", "workingSetBytes", "usageBytes", "rssBytes"))
 _DISK = dict.fromkeys(("time", "availableBytes", "capacityBytes", "usedBytes", "inodes", "inodesFree", "inodesUsed"))
+_USED: Tree = dict.fromkeys(("time", "usedBytes", "inodesUsed"))
+_AUDIT: Tree = {
+    **dict.fromkeys(("auditID", "verb", "requestReceivedTimestamp")),
+    **dict.fromkeys(("user", "impersonatedUser"), dict.fromkeys(["username"])),
+    "objectRef": dict.fromkeys(("resource", "subresource", "namespace", "name")),
+    "responseStatus": {"code": None},
+    **dict.fromkeys(("requestObject", "responseObject"), _OBJECT),
+}
 _ANSWER: Tree = {
     "apiVersion": None,
     "kind": None,
@@ -51,6 +60,8 @@ _ANSWER: Tree = {
             "memory": _MEMORY,
             "ephemeral-storage": _DISK,
             "process_stats": {"process_count": None},
+            "containers": [{"logs": _USED, "rootfs": _USED}],
+            "volume": [_USED | {"pvcRef": {"name": None}}],
         }
     ],
     "images": [{"id": None, "repoTags": [None], "size": None}],
@@ -120,6 +131,23 @@ def api_objects(output: IO[bytes]) -> Iterator[bytes]:
 
 def object_list(items: list[Tree]) -> bytes:
     return _document({"apiVersion": "v1", "kind": "List", "items": items})
+
+
+def api_object(tree: Tree) -> Tree:
+    kept: Tree = _kept(tree, _OBJECT)
+    return kept
+
+
+def as_list(stripped: list[Tree]) -> bytes:
+    return msgspec.json.format(msgspec.json.encode({"apiVersion": "v1", "kind": "List", "items": stripped}), indent=1)
+
+
+def audit_records(records: Iterable[Tree]) -> Iterator[bytes]:
+    """Yield those that tell of an eviction or of a pod's end."""
+    for record in records:
+        is_eviction = text(branch(record, "objectRef"), "subresource") == "eviction"
+        if not is_dry_run(record) and (is_eviction or ended_pod_key(record)):
+            yield msgspec.json.encode({"auditID": ""} | _kept(record, _AUDIT)) + b"\n"
 
 
 class _Series(msgspec.Struct, omit_defaults=True):

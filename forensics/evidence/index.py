@@ -52,6 +52,12 @@ class Evidence:
         self.node_rows = self._by_node(records.nodes)
         self.setting_rows = self._by_node(records.settings)
         self.usage = self._by_node(records.usage)
+        for pod in self.identity.pods if (gone := self.gone("pod")) else ():
+            pod.is_gone = pod.key in gone
+
+    def gone(self, what: str) -> set[str]:
+        """Return the nodes or the pods that the cluster no longer had when it was asked."""
+        return {row.value for row in self.records.context if row.key == f"gone_{what}"}
 
     def _by_node[Row: (Node, Setting, Usage)](self, rows: list[Row]) -> dict[NodeId | None, list[Row]]:
         found: dict[NodeId | None, list[Row]] = {}

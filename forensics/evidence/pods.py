@@ -38,6 +38,7 @@ class PodRecord(Struct, eq=False):
     snapshots: list[Pod] = []
     created: Moment | None = None
     first_logged: list[Message] = []
+    is_gone: bool = False
     _workload: tuple[str | None, str | None] | None = None  # With the name that it was worked out under.
 
     @property

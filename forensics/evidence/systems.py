@@ -31,6 +31,7 @@ class Runtime(Enum):
 class System(NamedTuple):
     distribution: Distribution | None = None
     runtime: Runtime | None = None
+    is_gone: bool = False
 
 
 def _marked[Marked: (Distribution, Runtime)](choices: type[Marked], signs: set[str]) -> Marked | None:
@@ -62,6 +63,7 @@ class Systems:
             node_id: System(_marked(Distribution, signs), _marked(Runtime, signs))
             for node_id, signs in _signs(evidence).items()
         }
+        self._gone = evidence.gone("node")
         shown = [system for system in self._of.values() if any(system)]
         self._of_all = agreed(shown)[0] or System()
 
@@ -71,4 +73,5 @@ class Systems:
         A node that shows nothing is taken to be like the others, where those are all alike.
         """
         own = self._of.get(node_id, System())
-        return own if any(own) else self._of_all
+        system = own if any(own) else self._of_all
+        return system._replace(is_gone=True) if node_id and node_id.name in self._gone else system

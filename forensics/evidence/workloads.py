@@ -61,7 +61,11 @@ class Workload(Struct, eq=False):
 
     @property
     def live_pods(self) -> list[PodRecord]:
-        return [pod for pod in self.pods if pod.snapshots and pod.last_phase not in ("Succeeded", "Failed")]
+        return [
+            pod
+            for pod in self.pods
+            if pod.snapshots and not pod.is_gone and pod.last_phase not in ("Succeeded", "Failed")
+        ]
 
     def container(self, name: str | None) -> Container | None:
         return PodSpec(self.template, False).container(name)

@@ -76,10 +76,10 @@ class DiskHistory:
         runs: dict[PodKey, dict[object, list[tuple[Series, int, int, float, float]]]] = defaultdict(
             lambda: defaultdict(list)
         )
-        for key, *extent in extents.sort("key").iter_rows():
+        for key, first_ms, last_ms, least, greatest in extents.sort("key").iter_rows():
             labels = by_key[key]  # The pages of one series are several.
             runs[PodKey(labels.namespace, labels.pod, labels.pod_uid)][labels.container, labels.container_id].append(
-                (labels, *extent)
+                (labels, first_ms, last_ms, least, greatest)
             )
         found = []
         for pod, own in runs.items():

@@ -21,6 +21,7 @@ from reports.problems import Action
 
 _TOO_CLOSE = 5  # Points of the disk.
 _FAR_BELOW = 25  # A low threshold this far under the high one makes a pass delete nearly everything.
+_ON_THE_NODE = (Step.FIX_SHARE, Step.LIMIT_HOST, Step.FREE_DISK, Step.FIND_CLEANER, Step.GROW_DISK)
 _OTHER_MEMORY = {
     "shmem": (
         "Bound the shared memory of {}: set sizeLimit on memory-backed emptyDirs and clean /dev/shm. Its files outlive"
@@ -231,6 +232,8 @@ def describe_action(evidence: Evidence, advice: Advice, problem: RootCause, need
     if advice.is_conditional and advice.step is not Step.ALREADY_CHANGED:
         text = f"If its own limit ran out, as is usual, {text[0].lower()}{text[1:]}"
     patch = note = None
+    if advice.step in _ON_THE_NODE and advice.target.type != "workload" and problem.verdicts[-1].system.is_gone:
+        text, command = f"{text} That node is gone, so this is for the others of its pool.", None
     if advice.fix:
         remark, snippet, patch, command, note = delivery(advice.fix)
         text = " ".join(filter(None, (text, resources.held_back(advice), remark)))

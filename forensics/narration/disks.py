@@ -20,7 +20,7 @@ from reports.spelling import count, listed, size
 
 _PARTS = {
     "images": "images and their layers", "logs": "logs", "empty_dir": "emptyDirs", "claim": "local claims",
-    "writable_layer": "writable layer", "host_path": "a hostPath", "unexplained": "unexplained",
+    "writable_layer": "writable layer", "host_path": "a hostPath", "unexplained": "what nothing explains",
 }  # fmt: skip
 _DISK_SETTINGS = {
     "aws": "blockDeviceMappings[].ebs.volumeSize in Karpenter's EC2NodeClass, or volumeSize in eksctl",
@@ -91,6 +91,7 @@ def the_rest(problem: RootCause) -> Iterator[str]:
     if not (account := problem.blame.account):
         return
     others = [share for share in account.shares if share is not problem.blame.share][:_TOLD]
+    others.sort(key=lambda share: share.what == "unexplained")
     if any(share.what != "unexplained" and (share.path or not share.is_likely) for share in others):
         parts = listed([f"{_named(share)} ({_amount(problem, share.amount)})" for share in others])
         yield f"{'The rest' if problem.blame.share else 'On the disk'}: {parts}."

@@ -57,13 +57,13 @@ def on_the_node(problem: RootCause) -> Missing:
     what, command = _ON_THE_NODE[resource]
     if last.system.distribution is Distribution.TALOS:
         command = shell(t"talosctl -n {last.node or 'NODE'} {_ON_TALOS[resource]}")
-    return Missing(what.format(the_node(last)), command)
+    return Missing(what.format(the_node(last)), command, "node")
 
 
 def _live(evidence: Evidence, problem: RootCause) -> list[Missing]:
     """Return the `why` command for the last victim. `why` fetches the kernel's report without SSH."""
     pod = problem.harms[-1].pod if problem.harms else None
-    if not pod or not pod.name or not pod.namespace or evidence.was_asked(problem.harms[-1].node):
+    if not pod or not pod.name or not pod.namespace or pod.is_gone or evidence.was_asked(problem.harms[-1].node):
         return []
     command = shell(t"kube-inquest why pod/{pod.name} -n {pod.namespace}")
     return [Missing("The kernel's report, which says which limit ran out, as a status never does", command)]
@@ -71,6 +71,10 @@ def _live(evidence: Evidence, problem: RootCause) -> list[Missing]:
 
 def what_would_settle(evidence: Evidence, problem: RootCause, of_findings: list[Missing]) -> list[Missing]:
     """Return what would settle a root cause. `of_findings` is what its best finding lacks."""
+    return missing.still_there(_wanted(evidence, problem, of_findings), (problem.harms or problem.verdicts)[-1])
+
+
+def _wanted(evidence: Evidence, problem: RootCause, of_findings: list[Missing]) -> list[Missing]:
     last, shortage = (problem.harms or problem.verdicts)[-1], problem.blame.shortage
     uid, is_likely = problem.facts.pod_uid, problem.basis == "likely" and problem.culprit.type != "controller"
     if is_likely and (not shortage or shortage.is_likely or problem.blame.growth):

@@ -15,6 +15,40 @@ class Checked(NamedTuple):
     unlogged_nodes: list[str]
     history: str | None
     unowned_nodes: list[str]  # Where something befell a pod that nothing names.
+    log_store: str | None
+    records: bool
+
+
+class PodsNow(NamedTuple):
+    target: str
+    exists: bool
+    ready: int
+    live: int
+    ended: int
+    restarts: int
+    waiting: list[str]
+
+
+class NodeNow(NamedTuple):
+    target: str
+    exists: bool
+    is_ready: bool | None
+    pressures: list[str]
+
+
+def describe_state(state: PodsNow | NodeNow) -> str:
+    match state:
+        case NodeNow(target, True, is_ready, pressures):
+            ready = {True: "is Ready", False: "is not Ready", None: "reports no state"}[is_ready]
+            return f"Now: {target} {ready}{f', with {listed(pressures)}' if pressures else ''}."
+        case PodsNow(target, True, ready, live, ended, restarts, waiting):
+            if target.startswith("pod/"):
+                pods = "has ended" if ended else "is ready" if ready else "is not ready"
+            else:
+                pods = f"has {ready:,} of {count(live, 'pod')} ready{f' and {ended:,} ended' if ended else ''}"
+            remarks = [*waiting, *([count(restarts, "restart")] if restarts else [])]
+            return f"Now: {target} {pods}{f' ({", ".join(remarks)})' if remarks else ''}."
+    return f"Now: {state.target} is gone."
 
 
 def nothing_found(checked: Checked, unexplained: str | None, *, is_filtered: bool) -> str:
@@ -24,19 +58,21 @@ def nothing_found(checked: Checked, unexplained: str | None, *, is_filtered: boo
         "the events of the last hour or so": checked.has_events,
         f"the logs of {listed(checked.logged_nodes or [''])}": checked.logged_nodes,
         f"history from {checked.history}": checked.history,
+        checked.log_store: checked.log_store,
+        "what `record` saved": checked.records,
     }
     unseen = {
         "pod statuses": checked.pods is None,
         "some or all events": not checked.has_events,
         f"the kernel's log of {listed(checked.unlogged_nodes or [''])}": checked.unlogged_nodes,
-        "history, so pods deleted earlier may not show": not checked.history,
+        "history, so pods deleted earlier may not show": not (checked.history or checked.records),
     }
     scope = f"{listed(checked.scope)}{' within the filters' if is_filtered else ''}"
     said = [
         f"Not settled for {scope}: {unexplained}." if unexplained else f"No OOM kill or eviction is shown for {scope}."
     ]
     for label, parts in (("Checked", seen), ("Not checked", unseen)):
-        if shown := [what for what, applies in parts.items() if applies]:
+        if shown := [what for what, applies in parts.items() if what and applies]:
             said.append(f"{label}: {'; '.join(shown)}.")
     if checked.unowned_nodes:
         node = checked.unowned_nodes[0]
@@ -59,3 +95,7 @@ def known_problems(known: int) -> str:
 
 def history_source(store: str) -> str:
     return f"History was read from {store}."
+
+
+def log_source(store: str) -> str:
+    return f"{store} was asked for what the cluster no longer has. --no-log-store asks no store."

@@ -30,8 +30,8 @@ def _on_the_node(what: str, command: str, verdict: Verdict, in_a_terminal: str =
     target = f"node/{verdict.node or 'NODE'}"
     debug = shell(t"kubectl debug {target} -it --image=busybox -- chroot /host")
     return [
-        Missing(f"{what}, from {verdict.node or 'the node'}", command),
-        Missing("The same without SSH; this creates a pod", f"{debug} {command}{in_a_terminal}"),
+        Missing(f"{what}, from {verdict.node or 'the node'}", command, "node"),
+        Missing("The same without SSH; this creates a pod", f"{debug} {command}{in_a_terminal}", "node"),
     ]
 
 
@@ -43,7 +43,7 @@ def _journal(what: str, selector: str, verdict: Verdict) -> list[Missing]:
 def _talosctl(what: str, arguments: Template, verdict: Verdict) -> Missing:
     """Return a talosctl command. Talos has neither a shell nor a journal."""
     node = verdict.node
-    return Missing(f"{what}, from {node or 'the node'}", shell(t"talosctl -n {node or 'NODE'} {arguments}"))
+    return Missing(f"{what}, from {node or 'the node'}", shell(t"talosctl -n {node or 'NODE'} {arguments}"), "node")
 
 
 def kernel_log(verdict: Verdict) -> list[Missing]:
@@ -63,7 +63,10 @@ def kubelet_log(verdict: Verdict) -> list[Missing]:
             files = f"{_RKE2}/logs/kubelet.log {_RKE2}/containerd/containerd.log"
             return _on_the_node(_BOTH_LOGS, f"cat {files}", verdict)
         case Distribution.K3S:
-            return [*_journal(kubelets, "-u k3s -u k3s-agent", verdict), Missing(runtimes, f"cat {_K3S_RUNTIME_LOG}")]
+            return [
+                *_journal(kubelets, "-u k3s -u k3s-agent", verdict),
+                Missing(runtimes, f"cat {_K3S_RUNTIME_LOG}", "node"),
+            ]
         case Distribution.K0S:
             return _journal(_BOTH_LOGS, "-u k0sworker -u k0scontroller", verdict)
         case Distribution.OPENSHIFT:
@@ -74,8 +77,8 @@ def kubelet_log(verdict: Verdict) -> list[Missing]:
 def cgroup_counters(verdict: Verdict) -> list[Missing]:
     what = f"Which cgroups hit their limits, on {verdict.node or 'the node'} while they last"
     if verdict.system.distribution is Distribution.TALOS:
-        return [Missing(what, shell(t"talosctl -n {verdict.node or 'NODE'} cgroups --preset memory"))]
-    return [Missing(what, _COUNTERS)]
+        return [Missing(what, shell(t"talosctl -n {verdict.node or 'NODE'} cgroups --preset memory"), "node")]
+    return [Missing(what, _COUNTERS, "node")]
 
 
 def _scope(pod: PodRecord | None) -> Template:
@@ -84,9 +87,9 @@ def _scope(pod: PodRecord | None) -> Template:
 
 def pod_status(pod: PodRecord | None) -> Missing:
     if pod and pod.name and pod.namespace:
-        return Missing("The pod's status", shell(t"kubectl get {_scope(pod)} pod/{pod.name} -o json"))
+        return Missing("The pod's status", shell(t"kubectl get {_scope(pod)} pod/{pod.name} -o json"), "pod")
     selector = t" --field-selector metadata.name={pod.name}" if pod and pod.name else t""
-    return Missing("The pod's status", shell(t"kubectl get pods {_scope(pod)}{selector} -o json"))
+    return Missing("The pod's status", shell(t"kubectl get pods {_scope(pod)}{selector} -o json"), "pod")
 
 
 def pod_events(pod: PodRecord | None) -> Missing:
@@ -95,7 +98,9 @@ def pod_events(pod: PodRecord | None) -> Missing:
     else:
         selector = f"involvedObject.uid={pod.uid}" if pod and pod.uid else "involvedObject.kind=Pod"
     return Missing(
-        "Its events, which last an hour", shell(t"kubectl get events {_scope(pod)} --field-selector {selector} -o json")
+        "Its events, which last an hour",
+        shell(t"kubectl get events {_scope(pod)} --field-selector {selector} -o json"),
+        "pod",
     )
 
 
@@ -106,4 +111,13 @@ def pod_of_uid(what: str, uid: str) -> Missing:
     """
     where = ".metadata.uid" if "-" in uid else r".metadata.annotations.kubernetes\.io/config\.hash"
     columns = f"custom-columns=NAMESPACE:.metadata.namespace,NAME:.metadata.name,UID:{where}"
-    return Missing(what, shell(t"kubectl get pods -A -o {columns} | grep -F -e {uid}"))
+    return Missing(what, shell(t"kubectl get pods -A -o {columns} | grep -F -e {uid}"), "pod")
+
+
+def still_there(wanted: list[Missing], verdict: Verdict) -> list[Missing]:
+    """Leave out what would need a node or a pod that is gone."""
+    is_gone = {"node": verdict.system.is_gone, "pod": verdict.system.is_gone or (verdict.pod and verdict.pod.is_gone)}
+    if (left := [gap for gap in wanted if not (gap.needs and is_gone[gap.needs])]) or not wanted:
+        return left
+    what = f"What the next one leaves behind, since this {'node' if verdict.system.is_gone else 'pod'} is gone"
+    return [Missing(what, shell(t"kube-inquest record {_scope(verdict.pod)} --output-dir records"))]

@@ -38,9 +38,8 @@ def problem_notes(records: Records) -> list[str]:
     for problem in records.problems:
         archive = problem.source.partition("!")[0] if "!" in problem.source and problem.skipped else ""
         by_reason[archive, problem.what].append(f"{problem.source}:{problem.line}" if problem.line else problem.source)
-    notes = [f"Not collected: {unescape(row.value)}" for row in records.context if row.key == "missing"][
-        : 10 * _LISTED_FILES
-    ]
+    missing = dict.fromkeys(row.value for row in records.context if row.key == "missing")
+    notes = [f"Not collected: {unescape(value)}" for value in missing][: 10 * _LISTED_FILES]
     for (archive, what), sources in by_reason.items():
         shown = (
             sources if len(sources) <= (_LISTED_FILES if archive else 10 * _LISTED_FILES) else sources[:_LISTED_FILES]

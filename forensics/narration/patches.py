@@ -20,6 +20,7 @@ _NOT_COPIED: Json = {
     "metadata": dict.fromkeys(("resourceVersion", "uid")),
     "spec": dict.fromkeys(("nodeName", "ephemeralContainers")),
 }
+_SNIPPET_CHARS = 68  # What a terminal has left beside the indent.
 _compact = json.JSONEncoder(separators=(",", ":")).encode
 
 
@@ -54,13 +55,19 @@ def _flow(value: Json) -> str:
     return str(value).replace("'", "")
 
 
+def _yaml(key: str, value: Json) -> str:
+    if len(line := f"{key}: {_flow(value)}") <= _SNIPPET_CHARS:
+        return line
+    return "\n".join([f"{key}:", *(f"  {part}: {_flow(inner)}" for part, inner in value.items())])
+
+
 def snippet(fix: Fix) -> str:
     spec = _pod_spec(fix)
-    lines = [f"resources: {_flow(spec.pop('resources'))}"] if "resources" in spec else []
+    lines = [_yaml("resources", spec.pop("resources"))] if "resources" in spec else []
     for key, (item,) in spec.items():
         (_, name), (part, value) = item.items()
         if len(spec) == 1 and not lines:  # The sentence names the container or the volume.
-            return f"{part}: {_flow(value)}"
+            return _yaml(part, value)
         lines += (f"{key}:", f"- name: {json.dumps(name)}", f"  {part}: {_flow(value)}")
     return "\n".join(lines)
 

@@ -142,7 +142,7 @@ class _Books:
         return capacity or None, used or None
 
     def writer(self, unexplained: int) -> tuple[Share, PodAmount] | None:
-        """Return the one pod with an uncounted volume that wrote about as much as the disk grew, or as is unexplained."""
+        """Return the one pod with an uncounted volume that wrote about what the disk grew by, or is unexplained."""
         if not self.history or not self.at_ms:
             return None
         grown = self.filling.grown_bytes if self.filling else 0

@@ -57,6 +57,7 @@ class Mounts:
 
     def claim_at(self, path: str, folder: Folder | None) -> tuple[PodRecord | None, str | None] | None:
         names = folder.names if folder else {}
+        wanted: tuple[str | None, str | None] | None
         wanted = (names["namespace"], names["claim"]) if "claim" in names else None
         for key, volume in self._volumes.items() if not wanted else ():
             if volume.path == path or (volume.volume_id and volume.volume_id == names.get("volume_id")):

@@ -78,7 +78,7 @@ def _largest_share(account: Account) -> Share | None:
     totals: Counter[object] = Counter()
     first: dict[object, Share] = {}
     for share in account.shares:
-        owner = workload_party(share.pod) if share.pod else (share.what, share.path)
+        owner: object = workload_party(share.pod) if share.pod else (share.what, share.path)
         totals[owner] += share.amount
         first.setdefault(owner, share)
     if not totals:

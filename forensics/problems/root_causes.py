@@ -258,7 +258,7 @@ def _usual(evidence: Evidence, problem: RootCause) -> RootCause | None:
     return _root_cause(evidence, (), blames)
 
 
-def _rank(problem: RootCause) -> tuple[object, ...]:
+def rank(problem: RootCause) -> tuple[object, ...]:
     latest = problem.end.at if problem.end and problem.end.is_utc else 0
     return not problem.harms, not problem.harmed_others, -problem.count, -latest, problem.id
 
@@ -284,4 +284,4 @@ def root_causes(evidence: Evidence, verdicts: list[Verdict], shortages: dict[Ver
                 problem.pods, problem.culprit.container, problem.blame.account
             )
         problem.usual = _usual(evidence, problem)
-    return sorted(causes, key=_rank)
+    return sorted(causes, key=rank)

@@ -26,7 +26,7 @@ _DURATION_KEYS = [
     "imageMinimumGCAge", "imageMaximumGCAge", "evictionPressureTransitionPeriod",
     *(key.replace("Soft", "SoftGracePeriod") for key in _THRESHOLD_KEYS if "Soft" in key),
 ]  # fmt: skip
-_AMOUNT_KEYS = ["kubeReserved.memory", "systemReserved.memory"]
+_AMOUNT_KEYS = ["kubeReserved.memory", "systemReserved.memory", "containerLogMaxSize"]
 _SWITCH_KEYS = ["mergeDefaultEvictionSettings", "singleProcessOOMKill"]
 PIDS_LIMIT = "podPidsLimit"
 _NUMBER_KEYS = ["evictionMaxPodGracePeriod", PIDS_LIMIT]

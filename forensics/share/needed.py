@@ -2,13 +2,13 @@
 
 from msgspec.structs import replace
 
-from forensics.analysis import Analysis
+from forensics.analysis import Analysis, ClusterAnalysis
 from forensics.evidence.nodes import node_name
 from forensics.evidence.pods import PodRecord
 from parsers.records.common import Kind, Message
 from parsers.records.node_logs import Image
 from parsers.records.samples import Series
-from parsers.records.sources import Records
+from parsers.records.sources import ROW_TABLES, Records
 from reports.facts import DeletionFacts, EvictionFacts, OomFacts
 from reports.spelling import qualified
 
@@ -16,7 +16,7 @@ from reports.spelling import qualified
 _UNEXPLAINED = frozenset({Kind.MENTION, Kind.LOOK_ALIKE, Kind.POD_ROW, Kind.CONTAINER_ENDED})
 
 
-def _pods(analysis: Analysis, short_nodes: set[str | None]) -> set[PodRecord]:
+def _pods(analysis: ClusterAnalysis, short_nodes: set[str | None]) -> set[PodRecord]:
     """Return the pods that findings name, the other replicas of a culprit, and all on a node that ran short."""
     labels: set[str | None] = set()
     for finding in analysis.report.findings:
@@ -39,8 +39,7 @@ def _pods(analysis: Analysis, short_nodes: set[str | None]) -> set[PodRecord]:
     }
 
 
-def needed_records(analysis: Analysis) -> Records:
-    """Leave out the pods, containers, images and series that nothing is about."""
+def _needed(analysis: ClusterAnalysis) -> Records:
     records, identity, findings = analysis.evidence.records, analysis.evidence.identity, analysis.report.findings
     short_nodes = {node_name(shortage.node_id) for shortage in analysis.shortages.values()}
     short_nodes |= {problem.verdicts[0].node for problem in analysis.root_causes if problem.facts.consumers}
@@ -83,3 +82,10 @@ def needed_records(analysis: Analysis) -> Records:
         volumes=[row for row in records.volumes if row.namespace in namespaces],
         series=list(filter(is_charted, records.series)),
     )
+
+
+def needed_records(analysis: Analysis) -> Records:
+    """Leave out the pods, containers, images and series that nothing is about."""
+    parts = list(map(_needed, analysis.clusters))
+    tables = {name: [row for part in parts for row in getattr(part, name)] for name in ROW_TABLES}
+    return replace(analysis.evidence.records, **tables)

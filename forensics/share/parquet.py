@@ -12,8 +12,10 @@ from msgspec.structs import asdict, replace
 
 from forensics.analysis import Analysis
 from forensics.evidence.clocks import Hints
+from forensics.evidence.clusters import CLUSTER
 from parsers.exports import own
 from parsers.records import dataframes
+from parsers.records.sources import Context
 from reports.document import Finding
 from reports.problems import Problem
 
@@ -47,7 +49,15 @@ def _root_causes(problems: Sequence[Problem]) -> pl.DataFrame:
 def export(analysis: Analysis, hints: Hints, folder: str) -> list[str]:
     """Write one file for each frame. The folder appears only once all are complete."""
     records = analysis.evidence.records
-    tables = dataframes.data_frames(replace(records, context=records.context + hints.as_context(records)))
+    # States that were made from series have lost their label.
+    clusters = [
+        Context(source.source, CLUSTER, part.cluster.key, source.source)
+        for part in analysis.clusters
+        for source in part.evidence.records.sources
+        if part.cluster.key and sum(source in other.evidence.records.sources for other in analysis.clusters) == 1
+    ]
+    context = [*records.context, *clusters, *hints.as_context(records)]
+    tables = dataframes.data_frames(replace(records, context=context))
     del tables["saved_reports"]
     tables["findings"] = _findings(analysis.report.findings)
     tables["root_causes"] = _root_causes(analysis.report.problems)

@@ -9,6 +9,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from forensics.evidence.clusters import CLUSTER, is_name
 from forensics.evidence.index import Evidence
 from forensics.evidence.nodes import folder_of
 from forensics.share.policy import Policy, policies
@@ -33,6 +34,7 @@ _IN_PATHS = {
     "volume_id": Holds.ID, "claim": Holds.VOLUME,
 }  # fmt: skip
 _BUNDLE_FACTS = ("host", "zone", "collected", "booted", "given_year", "given_zone")
+_GONE = {"gone_node": Holds.NODE, "gone_pod": Holds.ACTOR}
 _EXCERPT_HEADER = "# kube-inquest excerpt. `analyze` reads these lines from frames.json."
 
 
@@ -170,6 +172,16 @@ class Scrubber:
         for key in _BUNDLE_FACTS:
             if (value := self.evidence.node_ids.bundle_fact(source, key)) and re.fullmatch(r"[\w :./+-]+", value):
                 yield Context(folder, key, (self._node(value) if key == "host" else value) or "", folder)
+
+    def cluster(self, key: str | None, real: Records) -> Iterator[Context]:
+        """Yield the cluster of each of its files, and what it no longer had. Series carry their own label."""
+        labelled = {series.origin.source for series in real.series if series.cluster}
+        sources = [self.source(row.source) for row in real.sources if row.formats and row.source not in labelled]
+        for source in sources if key else ():
+            safe = self.text(Holds.CLUSTER, key) if key and is_name(key) else key
+            yield Context(source, CLUSTER, safe or "", source)
+        for row in (row for row in real.context if row.key in _GONE and sources):
+            yield Context(sources[0], row.key, self.text(_GONE[row.key], row.value) or "", sources[0])
 
     def _place(self, origin: Origin, text: str, prefix: str) -> Origin:
         """Add a line to its source's excerpt file, and cite it there."""

@@ -82,6 +82,8 @@ def _packed(analysis: Analysis, chosen: Records, hints: Hints, names: Pseudonyms
     scrubber = Scrubber(analysis.evidence, names)
     records = scrubber.records(chosen)
     records.context += hints.as_context(records)
+    for part in analysis.clusters:
+        records.context += scrubber.cluster(part.cluster.key, part.evidence.records)
     stored = msgspec.json.encode({VERSION_KEY: FORMAT_VERSION, "frames": msgspec.Raw(encode_records(records))})
     rename_sources(records, lambda source: FOLDER + source)
     report = analyse(records, Hints()).report

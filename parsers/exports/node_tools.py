@@ -16,7 +16,7 @@ from parsers.wordings.wording import NAME
 _SIZE = r"[\d.,]+[KMGTP]?"
 # Titles may be translated, so a row is known by its shape. BusyBox puts a long device's name on a line of its own.
 _DISK = regex(
-    rf"\s*(?:(?P<device>\S+)\s+)??(?:[a-z]\w+\s+)?(?P<size>{_SIZE})\s+(?P<used>{_SIZE})\s+(?P<free>{_SIZE})\s+\d+ ?%"
+    rf"\s*(?:(?P<device>\S+)\s+)?(?:[a-z]\w+\s+)?(?P<size>{_SIZE})\s+(?P<used>{_SIZE})\s+(?P<free>{_SIZE})\s+\d+ ?%"
     r"\s+(?P<mount>/\S*)$"
 )
 _OF_PODS = regex(r"/(?:dev|sys|proc|snap|boot|etc|run/.)|.*/(?:pods|sandboxes)/")

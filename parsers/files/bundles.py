@@ -47,6 +47,9 @@ _FACTS = tuple(
         (r"collection\.json", "host", r'"local_node": *"([^"]+)"'),
         (r"collection\.json", "zone", r'"zone": *"([^"]+)"'),
         (r"collection\.json", "missing", r'"missing": *"((?:[^"\\]|\\.)+)"'),
+        (r"collection\.json", "cluster", r'"cluster": *"([^"\\]+)"'),
+        (r"collection\.json", "gone_node", r'"gone_node": *"([\w.-]+)"'),
+        (r"collection\.json", "gone_pod", r'"gone_pod": *"([\w./-]+)"'),
         (r"collection\.json", "booted", r'"booted": *(\d{10})\b'),
     )
 )
@@ -66,7 +69,7 @@ def context_in(name: str, content: str) -> Iterator[Context]:
     for place, key, pattern in _FACTS:
         if where := place.match(name):
             values = re.findall(pattern, content)
-            for value in values if key == "missing" else values[:1]:
+            for value in values if key in ("missing", "gone_node", "gone_pod") else values[:1]:
                 yield from (Context(folder, key, value, name) for folder in _folders_described(where))
 
 

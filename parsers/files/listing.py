@@ -51,7 +51,7 @@ def _walk(folder: str, walked: set[str], links: list[str]) -> Iterator[Input]:
         if entry.is_symlink():
             links.append(entry.path)
         elif entry.is_dir():
-            yield from _walk(entry.path, walked, links) if entry.name != ".git" else ()
+            yield from _walk(entry.path, walked, links) if entry.name not in (".git", ".kube-inquest") else ()
         elif entry.is_file():
             yield Input(entry.path, entry.stat().st_size, was_named=False)
 

@@ -65,14 +65,48 @@ def read_event(sink: Sink, tree: Tree, pointer: str) -> str:
     return "events"
 
 
+def as_audit_event(entry: Tree) -> Tree:
+    """Return an entry of Google's Cloud Audit Logs in the shape of the API server's own."""
+    said = branch(entry, "protoPayload")
+    about = re.fullmatch(r"core/v1/namespaces/([^/]+)/(pods)/([^/]+)(?:/(\w+))?", text(said, "resourceName") or "")
+    return {
+        "auditID": text(entry, "insertId"),
+        "requestReceivedTimestamp": entry.get("timestamp"),
+        "user": {"username": text(branch(said, "authenticationInfo"), "principalEmail")},
+        "objectRef": dict(zip(("namespace", "resource", "name", "subresource"), about.groups(), strict=True))
+        if about
+        else {},
+        "responseStatus": {"code": 500 if number(branch(said, "status"), "code") else 200},  # gRPC's 0 is success.
+        "requestObject": branch(said, "request"),
+        "responseObject": branch(said, "response"),
+    }
+
+
+def is_dry_run(record: Tree) -> bool:
+    request = branch(record, "requestObject")
+    return "dryRun" in (text(record, "requestURI") or "") or "dryRun" in branch(request, "deleteOptions") | request
+
+
+def ended_pod_key(record: Tree) -> str | None:
+    """Return the key under which an audit record holds a status that speaks of an end. A response has the whole pod."""
+    key = next((key for key in ("responseObject", "requestObject") if branch(branch(record, key), "status")), None)
+    return key if key and _SPEAKS_OF_AN_END.search(msgspec.json.encode(record[key]["status"])) else None
+
+
+def read_last_log(sink: Sink, tree: Tree, pointer: str) -> str:
+    """Read the phrase that `why --logs` found."""
+    subject = {name: text(tree, name) for name in ("namespace", "pod", "container")}
+    origin = sink.cite(f"{pointer}/phrase", text(tree, "phrase") or "")
+    sink.say(subject | {"kind": Kind.MENTION, "topic": "heap_error", "count": 1}, Channel.TABLE, origin)
+    return "last log"
+
+
 def read_audit(sink: Sink, tree: Tree, pointer: str) -> str:
+    tree = as_audit_event(tree) if "protoPayload" in tree else tree
     target, code = branch(tree, "objectRef"), number(branch(tree, "responseStatus"), "code")
     caller = text(branch(tree, "impersonatedUser"), "username") or text(branch(tree, "user"), "username")
-    is_dry_run = "dryRun" in (text(tree, "requestURI") or "") or "dryRun" in branch(
-        branch(tree, "requestObject"), "deleteOptions"
-    )
     is_refused = "disruption budget" in (text(branch(tree, "responseStatus"), "message") or "")
-    if text(target, "subresource") == "eviction" and (code in (200, 201) or is_refused) and not is_dry_run:
+    if text(target, "subresource") == "eviction" and (code in (200, 201) or is_refused) and not is_dry_run(tree):
         namespace, pod = text(target, "namespace"), text(target, "name")
         fields = {
             "kind": Kind.EVICTION_REFUSED if is_refused else Kind.API_EVICTED,
@@ -83,7 +117,7 @@ def read_audit(sink: Sink, tree: Tree, pointer: str) -> str:
             "stamp": record_stamp(tree.get("requestReceivedTimestamp")),
         }
         sink.say(fields, Channel.AUDIT, sink.cite(pointer, f"{caller} create pods/eviction {namespace}/{pod}: {code}"))
-    elif text(target, "resource") == "pods" and not is_dry_run and code in (None, 200, 201):
+    elif text(target, "resource") == "pods" and not is_dry_run(tree) and code in (None, 200, 201):
         _read_audited_pod(sink, tree, pointer)
     elif text(target, "resource") == "events" and code in (200, 201):
         key = "responseObject" if "reason" in branch(tree, "responseObject") else "requestObject"
@@ -93,9 +127,8 @@ def read_audit(sink: Sink, tree: Tree, pointer: str) -> str:
 
 
 def _read_audited_pod(sink: Sink, tree: Tree, pointer: str) -> None:
-    """The kubelet's status patch may be the only trace of a pod that is gone. A response holds the whole pod."""
-    key = next((key for key in ("responseObject", "requestObject") if branch(branch(tree, key), "status")), None)
-    if not key or not _SPEAKS_OF_AN_END.search(msgspec.json.encode(tree[key]["status"])):
+    """The kubelet's status patch may be the only trace of a pod that is gone."""
+    if not (key := ended_pod_key(tree)):
         return
     target, shown = branch(tree, "objectRef"), tree[key]
     metadata = {"name": text(target, "name"), "namespace": text(target, "namespace"), **branch(shown, "metadata")}

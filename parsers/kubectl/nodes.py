@@ -28,6 +28,7 @@ def read_node(sink: Sink, tree: Tree, pointer: str) -> str:
             memory_bytes=amount(branch(status, "capacity"), "memory"),
             allocatable_memory_bytes=amount(branch(status, "allocatable"), "memory"),
             storage_bytes=amount(branch(status, "capacity"), "ephemeral-storage"),
+            uid=text(metadata, "uid"),
             cpu_count=number(branch(status, "capacity"), "cpu"),
             taints=tuple(
                 Taint(key, text(taint, "effect"), moment(taint, "timeAdded"))

@@ -31,6 +31,11 @@ def controller(metadata: Tree) -> str | None:
     return None
 
 
+def uid_of(metadata: Tree, owner: str) -> str | None:
+    references = branches(metadata, "ownerReferences")
+    return next((text(it, "uid") for it in references if f"{it.get('kind')}/{it.get('name')}" == owner), None)
+
+
 def workload_of(metadata: Tree, owner: str) -> str:
     """Return a pod's top owner, as far as its own metadata tells."""
     if owner.startswith("ReplicaSet/") and (digest := text(branch(metadata, "labels"), "rollouts-pod-template-hash")):

@@ -195,6 +195,7 @@ def read_pod(sink: Sink, tree: Tree, pointer: str, template_of: str | None = Non
         observed=_latest(status),
         resource_version=number(metadata, "resourceVersion"),
         owner=owner,
+        owner_uid=owners.uid_of(metadata, owner) if owner else None,
         has_metadata=bool(subject["pod_uid"] and "containers" in spec),
         **owners.managed(metadata)._asdict(),
         vpa_name=resized[1] if resized else None,
@@ -267,6 +268,7 @@ def _read_states(sink: Sink, container: Tree, subject: Fields, pointer: str) -> 
     state = branch(container, "state")
     if current_id and "running" in state:
         fields: Fields = {"kind": Kind.CONTAINER_RUNNING, "container_id": current_id}
+        fields["first"] = moment(branch(state, "running"), "startedAt")
         origin = sink.cite(f"{pointer}/state", f"running: {current_id}", container["containerID"])
         sink.say(subject | fields, Channel.STATUS, origin)
     waiting = branch(state, "waiting")

@@ -93,7 +93,7 @@ SHAPE: Tree = {
             " kubernetes.io/limit-ranger"
         ),
         "labels": _MANAGER_LABELS,
-        "ownerReferences": [_leaves("kind name controller")],
+        "ownerReferences": [_leaves("kind name controller uid")],
     },
     "spec": {
         **_POD_SPEC,

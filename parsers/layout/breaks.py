@@ -23,9 +23,9 @@ _STARTS = regex(
 )
 # A prompt, an elision, a key of YAML or `describe`, a table's header or row, or one of the kernel's statistics.
 _STANDS_ALONE = regex(
-    r"\s*+(?:[$#%❯➜] |-- |--$|\W*(?:\.\.\.|…|snip)\W*$|=+>|\S+@\S+[$#] |(?:sudo|kubectl|oc) |[A-Z][\w ]{1,25}:(?:\s\s|$)"
-    r"|"
-    r"[A-Z ]{12}|[{}]$|(?:- )?(?:apiVersion|kind|metadata|spec|status|resources|name|reason|message):"
+    r"\s*+(?:[$#%❯➜] |-- |--$|\W*(?:\.\.\.|…|snip)\W*$|=+>|\S+@\S+[$#] |(?:sudo|kubectl|oc) "
+    r"|[A-Z][\w ]{1,25}:(?:\s\s|$)"
+    r"|[A-Z ]{12}|[{}]$|(?:- )?(?:apiVersion|kind|metadata|spec|status|resources|name|reason|message):"
     r"|[a-z_]+ \d+$|\S+ +(?:\S+ +)?\d+/\d+ )"
 )
 

@@ -12,7 +12,6 @@ from parsers.records.common import Origin
 from parsers.records.sources import ROW_TABLES, Records
 from parsers.wordings.wrapping import as_written
 
-LARGEST_BYTES = 1 << 20  # Nobody pastes more. A longer file is read as it stands.
 _NUMBER = regex(r" {0,6}(\d{1,7})(?:\t|  |[:-]|$)")
 _HAS_NUMBER = regex(r"(?m)^(?: {0,6}\d{1,7}(?:\t|  )|\d{1,7}[:-](?!\d\d[:-]))")
 _PARTS_BLOCKS = regex(r"[\s>]*(?:$|```|~~~|\$ )")
@@ -66,10 +65,12 @@ def _unnumbered(lines: Sequence[str]) -> Iterator[str]:
 
 def _laid_out(block: Sequence[str]) -> list[tuple[range, str]]:
     quote = _QUOTE.match(block[0]) if block[-1].startswith(">") else None
-    bare = [line.removeprefix(quote[0]) for line in block] if quote else block
+    indent = "" if quote else " " * min(len(line) - len(line.lstrip(" ")) for line in block)
+    bare = [line.removeprefix(quote[0] if quote else indent) for line in block]
     if (ordered := list(in_usual_order(bare))) == bare and (whole := unwrapped(bare)):
-        return whole
-    return [(range(at, at + 1), line) for at, line in enumerate(block if ordered == bare else ordered)]
+        return [(parts, indent + line) for parts, line in whole]
+    lines = block if ordered == bare else [indent + line for line in ordered]
+    return [(range(at, at + 1), line) for at, line in enumerate(lines)]
 
 
 def undo_form(data: bytes) -> Paste | None:

@@ -30,7 +30,7 @@ def _is_unfiltered(entries: list[Entry]) -> bool:
     if len(entries) < _FEWEST_LINES or (None not in files and len(files) < _FEWEST_GO_FILES):
         return False
     texts = sorted((f"{entry.go_file or ''} {entry.text}".lower() for entry in entries), key=len)
-    texts = [text for text in texts if not text.endswith(" message dropped]")] or ["."]  # As `collect` leaves them.
+    texts = [text for text in texts if " message dropped]" not in text] or ["."]  # As `collect` leaves them.
     return len(texts) < len(entries) or not any(
         all(letters in text for text in texts) for letters in _TRIGRAM.findall(texts[0][:1000])
     )

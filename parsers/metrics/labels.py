@@ -127,7 +127,7 @@ def series_of(labels: Labels, origin: Origin, key: int) -> Series | None:
     if metric is None or labels.get("resource") != ("memory" if metric in _BY_RESOURCE else None):
         return None
     device = labels.get("device") if metric in OF_DISKS else None
-    if device and (not device.startswith("/dev/") or device == "/dev/shm"):
+    if device and (not device.startswith("/dev/") or device.endswith("/shm")):
         return None
     if metric is Metric.NODE_CONDITION and labels.get("status") != "true":
         return None

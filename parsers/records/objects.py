@@ -133,6 +133,7 @@ class Pod(Struct, gc=False):
     strategy: Strategy | None = None  # Of a workload.
     replicas: int | None = None
     mounts: tuple[Mount, ...] = ()
+    owner_uid: IdText | None = None
 
 
 class Constraint(Struct, gc=False):
@@ -172,6 +173,7 @@ class Node(Struct, gc=False):
     storage_bytes: int | None = None
     taints: tuple[Taint, ...] = ()
     cpu_count: int | None = None
+    uid: IdText | None = None
 
 
 class Setting(Struct, gc=False):

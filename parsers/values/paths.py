@@ -1,6 +1,5 @@
 """Whose a folder on a node's disk is, by its path on each distribution."""
 
-import re
 from typing import Literal, NamedTuple
 
 from parsers.patterns import regex
@@ -21,21 +20,20 @@ _CLAIMS = (
 )
 _VOLUME = rf"pvc-(?P<volume_id>{_UID})"
 # The first that fits decides. A rule with a group names an owner; the others stand for all that lies below them.
-RULES: tuple[tuple[What, re.Pattern[str]], ...] = tuple(
-    (what, regex(rf"{_ROOT}(?:{pattern})(?=/|$)"))
-    for what, pattern in (
-        ("logs", rf"/var/log/pods/(?P<namespace>{_NAME})_(?P<pod>{_NAME})_(?P<pod_uid>{_UID})"),
-        ("logs", r"/var/lib/docker/containers/(?P<container_id>[0-9a-f]{64})"),
-        ("empty_dir", rf"{_KUBELET}/pods/(?P<pod_uid>{_UID})"),
-        ("claim", rf"{_CLAIMS}/{_VOLUME}_(?P<namespace>{_NAME})_(?P<claim>{_NAME})"),
-        ("claim", rf"{_CLAIMS}/[^/]*?{_VOLUME}[^/]*"),
-        ("logs", r"/var/log/(?:pods|containers)|/var/lib/docker/containers"),
-        ("empty_dir", _KUBELET),
-        ("claim", _CLAIMS),
-        ("images", rf"/var/lib/(?:containerd|docker|containers)|{_DISTRIBUTION}(?:/agent)?/containerd"),
-        ("host", rf"/var/log/(?:journal|audit|syslog|messages|kern\.log)[.\d]*|/var/lib/(?:systemd/coredump|etcd)|{_DISTRIBUTION}/(?:server|etcd)"),
-    )
-)  # fmt: skip
+_PATHS: tuple[tuple[What, str], ...] = (
+    ("logs", rf"/var/log/pods/(?P<namespace>{_NAME})_(?P<pod>{_NAME})_(?P<pod_uid>{_UID})"),
+    ("logs", r"/var/lib/docker/containers/(?P<container_id>[0-9a-f]{64})"),
+    ("empty_dir", rf"{_KUBELET}/pods/(?P<pod_uid>{_UID})"),
+    ("claim", rf"{_CLAIMS}/{_VOLUME}_(?P<namespace>{_NAME})_(?P<claim>{_NAME})"),
+    ("claim", rf"{_CLAIMS}/[^/]*?{_VOLUME}[^/]*"),
+    ("logs", r"/var/log/(?:pods|containers)|/var/lib/docker/containers"),
+    ("empty_dir", _KUBELET),
+    ("claim", _CLAIMS),
+    ("images", rf"/var/lib/(?:containerd|docker|containers)|{_DISTRIBUTION}(?:/agent)?/containerd"),
+    ("host", r"/var/log/(?:journal|audit|syslog|messages|kern\.log)[.\d]*"),
+    ("host", rf"/var/lib/(?:systemd/coredump|etcd)|{_DISTRIBUTION}/(?:server|etcd)"),
+)
+RULES = tuple((what, regex(rf"{_ROOT}(?:{pattern})(?=/|$)")) for what, pattern in _PATHS)
 # These hold several owners' folders, so without those they explain nothing.
 _SHARED = regex(
     rf"{_ROOT}(?:/?|/opt|/mnt|/sysroot|/var(?:/lib|/log|/snap|/openebs|/lib/rancher)?|{_DISTRIBUTION}(?:/agent)?)"

@@ -2,11 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from datetime import datetime
 from typing import NamedTuple
 
 from reports.causes import FindingKind
 from reports.document import Finding, NodeInfo, Report, StoryLine
-from reports.spelling import KIND_NAMES, cause_of, in_natural_order, listed, owner
+from reports.spelling import KIND_NAMES, cause_of, duration, in_natural_order, listed, owner, party_name
 from reports.views.topics import Topic, topics
 
 MOST_ROWS = 25
@@ -27,6 +28,25 @@ class Impact(NamedTuple):
             f"{KIND_NAMES[kind]}{f' x{times:,}' if times > 1 else ''}: {cause}"
             for (kind, cause), times in Counter((finding.kind, cause_of(finding)) for finding, _ in self.harms).items()
         )
+
+    @property
+    def shortfall(self) -> str:
+        """Say how long it was short of at least one pod, as far as its pods are shown to have run again."""
+        lost = [
+            finding
+            for finding, _ in self.harms
+            if finding.pod and getattr(finding.facts, "main_process_killed", True) is not False
+        ]
+        spans = sorted((it.time, it.running_again) for it in lost if it.time and it.running_again)
+        if not spans:
+            return "unknown" if lost else "no"
+        seconds, reached = 0.0, datetime.fromisoformat(spans[0][0])
+        for start, end in (map(datetime.fromisoformat, span) for span in spans):
+            seconds, reached = seconds + max(0, (end - max(start, reached)).total_seconds()), max(end, reached)
+        is_whole = len(spans) == len(lost) and all(
+            (getattr(it.facts, "restart_count", 0) or 0) <= len(lost) for it in lost
+        )
+        return f"{'' if is_whole else 'at least '}{duration(max(seconds, 1))}"
 
     @property
     def nodes(self) -> str:
@@ -71,6 +91,12 @@ def happenings(report: Report) -> list[Happening]:
         for incident in report.incidents
         for step in incident.steps
     }
+    for problem in report.problems:
+        if (change := problem.change) and change.time:
+            revision = f"Revision {change.to_revision}" if change.to_revision else "A new revision"
+            fields = listed([changed.field for changed in change.fields] or ["its template"])
+            text = f"{revision} of {party_name(problem.culprit)} was rolled out, changing {fields}."
+            steps[change.time, text] = Happening(StoryLine(change.time, None, text), [])
     return sorted(steps.values(), key=lambda happening: (happening.step.time or "~")[:19])
 
 

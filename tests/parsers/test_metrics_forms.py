@@ -144,7 +144,7 @@ def test_a_cut_answer_keeps_its_whole_series(tmp_path):
     ("text", "said"),
     [
         (answer([]), "holds no series"),
-        (answer(SAVED[1:2]), "no memory series"),
+        (answer(SAVED[1:2]), "no memory or disk series"),
         ('{"status":"error","errorType":"bad_data","error":"parse error at \\"x\\""}', 'parse error at "x"'),
         (answer([series("", [(START, 0.25)], pod="a", container="b")]), "not memory in bytes"),
         ('"Time","web-0"\n2026-03-14 09:20:00,12.5%\n', "not memory in bytes"),

@@ -190,6 +190,7 @@ def with_controllers(cluster):
     """Run the controllers of workloads and quotas. No scheduler or kubelet runs."""
     controllers = "deployment,replicaset,statefulset,daemonset,job,cronjob,resourcequota"
     flags = "--leader-elect=false", "--secure-port=0", "--kube-api-qps=500", "--kube-api-burst=500"
+    flags += ("--resource-quota-sync-period=3s",)  # A creation that fails after admission counts until then.
     config = f"--kubeconfig={cluster.kubeconfig()}"
     with _started(cluster.folder, "kube-controller-manager", config, f"--controllers={controllers}", *flags):
         yield

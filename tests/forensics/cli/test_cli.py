@@ -10,6 +10,7 @@ import jsonschema
 import pytest
 from support import CAPTURES, COMMAND, DEMO, FIXTURES, ROOT, analyze, run, run_process
 
+from forensics.problems.signatures import SIGNATURES
 from reports.causes import CAUSES
 from reports.document import json_schema
 
@@ -140,6 +141,7 @@ def test_every_cause_has_a_page_and_a_case():
         "exit-code-137",
         "evicted",
         "requests",
+        *(rule.name for rule in SIGNATURES),
     }
     for page in (run("explain", topic).stdout for topic in topics):
         assert max(map(len, page.splitlines())) <= 80

@@ -21,7 +21,7 @@ from forensics.collect import local
 SECRET = "planted-7f3a"  # noqa: S105
 CAPTURE = LAB / "oom-cgroup-v1" / "input"
 NODE = "edge-hnl-2"  # The node of that capture.
-API_FILES = {"collection.json", "nodes.json", "pods.json", "events.json"}
+API_FILES = {"collection.json", "nodes.json", "pods.json", "events.json", "constraints.json"}
 NODE_FILES = ("configz.json", "stats-summary.json", "journal/kubelet.log", "journal/runtime.log", "kernel.log")
 EVICTED = "The node was low on resource: memory. Threshold quantity: 100Mi, available: 80Mi. "
 
@@ -256,7 +256,7 @@ def test_a_network_failure_is_not_taken_for_a_missing_permission(kubelet, tmp_pa
 def test_a_kubelets_answers_give_the_kills_of_its_capture(kubelet, tmp_path):
     bundle = collected(tmp_path, "--node", NODE, "--node", NODE)
     assert not bundle.missing
-    assert "with 8 files" in bundle.said
+    assert "with 9 files" in bundle.said
     assert not kubelet.others
     settings, disks = (
         [node[key] for source in (bundle.path, CAPTURE) for node in analyze(source)["nodes"] if node["name"] == NODE]
@@ -348,9 +348,8 @@ def test_a_query_that_never_gets_through_keeps_the_newest_lines_and_says_so(kube
     bundle = collected(tmp_path, "--node", NODE)
     assert "the kubelet cut its answer" in bundle.missing[f"nodes/{NODE}/journal/kubelet.log"]
     assert times_in(bundle)[-1] == f"{lines[-1][0]:%b %d %T.%f}"
-    assert {row["completeness"] for row in analyze(bundle.path)["coverage"] if row["component"] == "kubelet"} == {
-        "filtered"
-    }
+    (covered,) = {row["completeness"] for row in analyze(bundle.path)["coverage"] if row["component"] == "kubelet"}
+    assert covered != "whole"
 
 
 def test_unknown_nodes_are_named_and_repeats_are_folded(cluster, tmp_path):

@@ -6,9 +6,10 @@ from datetime import UTC, datetime
 
 import pytest
 
-from forensics.collect import alerts, providers, services, strip
+from forensics.collect import alerts, services, strip
 from forensics.collect.log_files import journals_for
 from forensics.collect.plan import Span
+from forensics.collect.stores import printed
 from forensics.collect.targets import parsed
 
 
@@ -90,14 +91,14 @@ def test_an_exporters_own_labels_name_no_target(labels, wanted):
     ],
 )
 def test_the_providers_query_names_the_node_and_the_time(node, provider_id, program, since):
-    query = providers.log_query(node, provider_id, at(9), at(11))
+    query = printed.log_query(node, provider_id, at(9), at(11))
     assert shlex.split(query)[0] == program
     assert f'"{node}"' in query
     assert since in query
 
 
 def test_a_name_from_a_log_never_shapes_a_query():
-    assert providers.log_query('a" OR $(b)', None, at(9), at(11)) is None
+    assert printed.log_query('a" OR $(b)', None, at(9), at(11)) is None
 
 
 def test_only_stores_are_taken_for_prometheus_and_this_clusters_own_comes_first():

@@ -17,8 +17,9 @@ from support import analyze, document, program, run
 from support.curves import answer
 from support.metrics_servers import HISTORY, SINCE, UNTIL, get, prometheus, unpack_database, victoria_metrics
 
-from forensics.collect.prometheus import HOUR_S, Answer, AskError, MetricsGap, Scope, fetch
-from forensics.collect.prometheus_http import Server
+from forensics.collect.http import AskError, Server
+from forensics.collect.metrics.fetching import Answer, MetricsGap, fetch
+from forensics.collect.metrics.scope import HOUR_S, Scope
 
 RANGE = "--since", SINCE, "--until", UNTIL
 PODS = HISTORY / "limits" / "pods.json.gz"

@@ -64,7 +64,7 @@ def values(node):
 
 
 def at_each_reclaim(folder, files, key):
-    evidence = read_evidence(records_of([str(written(folder, files))], {}), Hints())
+    evidence = read_evidence(records_of([str(written(folder, files))], {}), Hints())[0][1]
     moments = [*map(evidence.when, evidence.of(Kind.RECLAIM_STARTED)), None]
     found = [evidence.settings_at(NodeId("n1"), moment) for moment in moments]
     return ["unknown" if key in settings.unknown else settings.text(key) for settings in found]

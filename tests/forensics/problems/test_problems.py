@@ -58,8 +58,12 @@ def test_a_culprit_holds_a_quarter_of_the_node(used_mib, culprit):
     assert problems(node(), pod(status=evicted(used_mib)))[0]["culprit"]["name"] == culprit
 
 
-def test_a_large_pod_is_not_blamed_on_a_node_of_unknown_size():
-    assert problems(pod(status=evicted(30_000)))[0]["culprit"]["type"] == "unknown"
+@pytest.mark.parametrize(
+    ("used_mib", "culprit", "basis"), [(3000, "unknown", "undetermined"), (30_000, "workload", "likely")]
+)
+def test_on_a_node_of_unknown_size_only_a_huge_pod_is_blamed_and_only_as_likely(used_mib, culprit, basis):
+    (problem,) = problems(pod(status=evicted(used_mib)))
+    assert (problem["culprit"]["type"], problem["basis"]) == (culprit, basis)
 
 
 def test_of_two_like_holders_neither_is_blamed():
@@ -71,7 +75,7 @@ def test_of_two_like_holders_neither_is_blamed():
 def test_one_problem_covers_all_replicas_and_nodes():
     (problem,) = problems(*(pod(f"api-{HASH}-bbbb{end}", kind="Deployment", node=f"node-{end}") for end in "bcd"))
     assert (problem["culprit"]["name"], len(problem["nodes"]), problem["count"]) == ("Deployment/api", 3, 9)
-    assert "about 9 OOM kills" in problem["title"]
+    assert "at least 3 OOM kills" in problem["title"]
 
 
 def test_a_scheduled_job_counts_as_its_cron_job():
@@ -225,5 +229,6 @@ def test_a_shortage_is_not_claimed_for_kills_that_show_none():
     status = {
         "containerStatuses": [{"name": "app", "containerID": f"containerd://{'a' * 64}", "state": {"running": {}}}]
     }
-    (problem,) = analyze("-", stdin=f"{log}{listing(pod(status=status), first)}")["problems"]
-    assert problem["title"] == "StatefulSet shop/api had 2 OOM kills; for some, which limit ran out is unknown"
+    found = analyze("-", stdin=f"{log}{listing(pod(status=status), first)}")["problems"]
+    ran_short = {problem["nodes"][0]: "ran short" in problem["title"] for problem in found}
+    assert ran_short == {"node-a": True, "node-b": False}

@@ -73,7 +73,7 @@ def test_a_field_without_a_policy_is_found():
 
 def test_what_has_no_policy_is_dropped_from_every_frame():
     records = records_of([str(DEMO)], {})
-    scrubber = Scrubber(read_evidence(records, Hints()), Pseudonyms(PseudonymMap(), keep_names=True, redact=()))
+    scrubber = Scrubber(read_evidence(records, Hints())[0][1], Pseudonyms(PseudonymMap(), keep_names=True, redact=()))
     origin = replace(records.pods[0].origin, source=MARKER, pointer=MARKER, text=MARKER)
     records.pods = [
         WiderPod(origin, pod="web", team=MARKER, labels={MARKER: MARKER}, tags=(MARKER,), notes=(Note(MARKER),))
@@ -82,7 +82,7 @@ def test_what_has_no_policy_is_dropped_from_every_frame():
     records.context += [Context("", key, MARKER, MARKER) for key in ("missing", MARKER)]
     records.problems.append(FileError(MARKER, MARKER))
     records.saved_reports.append(SavedReport(MARKER, MARKER))
-    scrubber.evidence = read_evidence(records, Hints())
+    scrubber.evidence = read_evidence(records, Hints())[0][1]
     safe = scrubber.records(records)
     assert (safe.pods[0].pod, safe.sources[-1].formats) == ("web", ("pods",))
     assert MARKER not in f"{encode_records(safe)} {scrubber.excerpts}"

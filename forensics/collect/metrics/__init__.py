@@ -1,0 +1,1 @@
+"""History from a Prometheus-compatible server."""

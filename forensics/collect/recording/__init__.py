@@ -1,0 +1,1 @@
+"""`record`: watch a cluster, and save each incident as it happens."""
