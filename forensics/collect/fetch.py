@@ -224,7 +224,7 @@ class Fetch:
         return [
             node
             for node in nodes
-            if self._objects.is_gone(node)
+            if (self._objects.is_gone(node) and (node in troubles or self._logs or node in self.review.named_nodes()))
             or (node in self._has_kernel and self.review.is_unsettled(troubles.get(node, [])))
         ][:MOST_NODES]
 

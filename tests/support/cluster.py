@@ -27,8 +27,9 @@ USERS = ("admin", "reader", "debugger", "developer", "nobody")
 
 def documented_rules(role="kube-inquest"):
     """Return the rules of a role as docs/collect.md or docs/why.md prints it."""
-    pages = "".join((ROOT / "docs" / name).read_text() for name in ("collect.md", "why.md"))
-    found = [yaml_rs.loads(block) for block in re.findall(r"```yaml\n(apiVersion: rbac.*?)```", pages, re.DOTALL)]
+    pages = "".join((ROOT / "docs" / name).read_text() for name in ("collect.md", "why.md", "record.md"))
+    blocks = re.findall(r"^(apiVersion: rbac.*?)^(?:```|---)", pages, re.DOTALL | re.MULTILINE)
+    found = [item for item in map(yaml_rs.loads, blocks) if "rules" in item]
     return next(item["rules"] for item in found if item["metadata"]["name"] == role)
 
 
@@ -42,6 +43,7 @@ class Cluster:
     folder: Path
     port: int
     tokens: dict[str, str]
+    server: subprocess.Popen | None = None
 
     @property
     def certificate(self):
@@ -110,6 +112,25 @@ class Cluster:
             {"metadata": {"name": user}, "roleRef": role, "subjects": [{"kind": "User", "name": user}]},
         )
 
+    def wait_until_ready(self):
+        deadline = time.monotonic() + 120
+        while True:
+            with suppress(OSError):
+                self.request("GET", "/readyz")
+                return
+            if self.server.poll() is not None or time.monotonic() > deadline:
+                raise RuntimeError((self.folder / "kube-apiserver.log").read_text()[-3000:])
+            time.sleep(0.1)
+
+    def stop(self):
+        self.server.kill()
+        self.server.wait()
+
+    def start_again(self):
+        quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+        self.server = subprocess.Popen(self.server.args, cwd=self.folder, **quiet)
+        self.wait_until_ready()
+
     def requests_of(self, user):
         """Return what the server's audit log holds of a user."""
         lines = (self.folder / "audit.log").read_text().splitlines()
@@ -174,15 +195,12 @@ def running(folder):
             "--audit-log-path=audit.log",
         ) as server,
     ):
-        deadline = time.monotonic() + 120
-        while True:
-            with suppress(OSError):
-                cluster.request("GET", "/readyz")
-                break
-            if server.poll() is not None or time.monotonic() > deadline:
-                raise RuntimeError((folder / "kube-apiserver.log").read_text()[-3000:])
-            time.sleep(0.1)
-        yield cluster
+        cluster.server = server
+        try:
+            cluster.wait_until_ready()
+            yield cluster
+        finally:
+            cluster.stop()
 
 
 @contextmanager
@@ -207,7 +225,8 @@ def with_kubelets(cluster, answer):
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             headers = {name: self.headers[name] for name in ("Authorization", "Accept") if name in self.headers}
-            status, content_type, body = cluster.exchange("GET", self.path, None, headers)
+            path = self.path.replace("timeoutSeconds=300", "timeoutSeconds=1")  # An answer is passed on only whole.
+            status, content_type, body = cluster.exchange("GET", path, None, headers)
             is_unreached = status >= 400 and re.search(
                 rb"address not allowed|no endpoints available|endpoints .* not found", body
             )

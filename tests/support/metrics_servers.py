@@ -25,7 +25,7 @@ def saved_series(capture):
     return json.loads(gzip.decompress((HISTORY / capture / "metrics.json.gz").read_bytes()))["data"]["result"]
 
 
-def _wait_for(condition):
+def wait_for(condition):
     deadline = time.monotonic() + 60
     while time.monotonic() < deadline:
         with suppress(OSError):
@@ -42,7 +42,7 @@ def _serving(command, address_flag, health, folder):
     with open(folder / "server.log", "wb") as log:
         process = subprocess.Popen([*command, f"{address_flag}={address}"], stdout=log, stderr=log, cwd=folder)
     try:
-        _wait_for(lambda: get(f"http://{address}{health}"))
+        wait_for(lambda: get(f"http://{address}{health}"))
         yield f"http://{address}"
     finally:
         process.kill()
@@ -85,5 +85,5 @@ def victoria_metrics(capture, folder):
 
     with _serving(command, "-httpListenAddr", "/health", folder) as url:
         get(f"{url}/api/v1/import", "\n".join(map(json.dumps, lines)).encode())
-        _wait_for(is_searchable)
+        wait_for(is_searchable)
         yield url

@@ -25,7 +25,7 @@ Progress = Callable[[float], None]
 MOST_NODES = 25
 _FEW = 10  # Workloads or nodes. More get less of their past.
 _AFTER_S = 15 * 60
-_SMALLEST_PAGE_S = 15 * 60
+_SMALLEST_PAGE_S = 10 * 60
 _SIDE_BY_SIDE = 4
 _SAYS_SOMETHING = regex(rb'"metric"|"warnings"|"isPartial"\s*:\s*true')
 
@@ -195,7 +195,7 @@ class _Fetcher:
             else:
                 yield self._search.query("query", query=f"{selector}[{end_s - start_s}s]", time=end_s)
         except AskError as error:
-            if not error.is_of_query or end_s - start_s < 2 * _SMALLEST_PAGE_S:
+            if not error.is_of_query or end_s - start_s < _SMALLEST_PAGE_S:
                 raise
             middle_s = (start_s + end_s) // 2
             yield from self._page(selector, span._replace(start_s=middle_s))

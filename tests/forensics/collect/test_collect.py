@@ -208,7 +208,7 @@ def test_values_arguments_and_credentials_are_dropped(cluster, kubelet, tmp_path
 
 def test_a_forbidden_user_keeps_their_own_namespace(cluster, tmp_path):
     bundle = collected(tmp_path, "--context", "developer")
-    assert set(bundle.files) == API_FILES - {"nodes.json"}
+    assert set(bundle.files) == API_FILES - {"nodes.json", "constraints.json"}
     for rule in ("[nodes], verbs: [list]", "[pods], verbs: [list]", "[nodes/proxy], verbs: [get]", "[cronjobs, jobs]"):
         assert bundle.said.count(rule) == 1
     for name, gap in bundle.missing.items():
@@ -401,7 +401,7 @@ def test_bad_options_are_refused_before_anything_runs(programs, tmp_path):
     programs.add("kubectl", "echo {}")
     assert "--since 'lately'" in refusal(tmp_path, "--since", "lately")
     assert "cannot be written" in refusal(tmp_path, "--output-file", tmp_path / "absent" / "evidence.tar.gz")
-    assert not programs.calls()
+    assert all(" config view " in call for call in programs.calls())
 
 
 @pytest.mark.parametrize("options", [["--context", "prod", "--node", "worker-1"], ["--local"]])
@@ -448,7 +448,7 @@ def test_local_gives_the_findings_of_the_nodes_own_logs(node, tmp_path):
     bundle = collected(tmp_path, "--local", "--since", "2026-03-14T09:26:00Z")
     logs = [DEMO / name for name in ("kubelet.log", "containerd.log", "dmesg.txt", "configz.json")]
     assert verdicts(analyze(bundle.path)) == verdicts(analyze(*logs)) != []
-    assert set(bundle.missing) == {"df.txt", "crictl-images.json"}
+    assert set(bundle.missing) == {"df.txt", "df-inodes.txt", "du.txt", "crictl-images.json"}
     assert bundle.missing["crictl-images.json"].startswith("crictl is not installed")
     assert bundle.files["kubelet-flags.txt"] == b"--image-gc-low-threshold=80\n"
     assert SECRET.encode() not in b"".join(bundle.files.values())

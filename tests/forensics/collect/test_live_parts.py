@@ -77,7 +77,7 @@ def test_a_pod_that_is_gone_is_known_by_its_name(target, own, foreign):
     ],
 )
 def test_an_exporters_own_labels_name_no_target(labels, wanted):
-    (target,) = alerts.targets_in(json.dumps({"alerts": [{"labels": labels}]}).encode())
+    ((target, _),) = alerts.targets_in(json.dumps({"alerts": [{"labels": labels}]}).encode())
     assert (str(target), target.namespace) == wanted
 
 
@@ -115,7 +115,10 @@ def test_only_stores_are_taken_for_prometheus_and_this_clusters_own_comes_first(
         {"metadata": {"namespace": "ops", "name": name}, "spec": {"ports": [{"port": port} for port in ports]}}
         for name, ports in listed.items()
     ]
-    assert [candidate.path("/q").partition("services/")[2] for candidate in services.candidates(trees)] == [
+    assert [
+        candidate.path("/q").partition("services/")[2]
+        for candidate in services.candidates(trees, services.PROMETHEUSES)
+    ] == [
         "kps-kube-prometheus-stack-prometheus:9090/proxy/q",
         "prometheus-operated:9090/proxy/q",
         "thanos-query:10902/proxy/q",

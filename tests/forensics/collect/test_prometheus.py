@@ -130,7 +130,11 @@ def test_a_refused_query_costs_only_its_own_series():
         return answer([{"metric": {}}]).encode()
 
     found = list(fetch(ask, Scope(0, HOUR_S, pods=("web-0",))))
-    assert [answer.name for answer in found if isinstance(answer, Answer)] == ["states-1.json", "owners-1.json"]
+    assert [answer.name for answer in found if isinstance(answer, Answer)] == [
+        "states-1.json",
+        "cgroups-1.json",
+        "owners-1.json",
+    ]
     assert found[-1] == MetricsGap("refused a query (HTTP 422), so its memory series are incomplete")
 
 
