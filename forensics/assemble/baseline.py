@@ -15,13 +15,17 @@ from forensics.problems.outcomes import Earlier, Fixed, Silent, what_became_of
 from reports.document import Finding, Progress, ProgressState, Report
 from reports.problems import Problem
 
-# A status, an event and the kernel date one kill a little differently. A container restarts after ten seconds or more.
+# A status, an event and the kernel date one kill a little differently.
 _SAME_MOMENT = timedelta(seconds=5)
 _ORDER: tuple[ProgressState, ...] = ("new", "recurring", "quiet", "fixed")
 
 
 def _subject(finding: Finding) -> tuple[str | None, ...]:
     return finding.kind, finding.node, finding.pod_uid or finding.pod, finding.container, finding.image
+
+
+def _run(finding: Finding) -> tuple[object, object]:
+    return finding.container_id, getattr(finding.facts, "restart_count", None)
 
 
 def _new_findings(report: Report, baseline: Report) -> set[str]:
@@ -31,12 +35,15 @@ def _new_findings(report: Report, baseline: Report) -> set[str]:
     """
     known, latest = {finding.id for finding in baseline.findings}, {}
     for other in sorted(baseline.findings, key=lambda finding: finding.time_latest or ""):
-        latest[_subject(other)] = other.time_latest
+        latest[_subject(other)] = other
 
     def is_later(finding: Finding) -> bool:
-        if not finding.time_earliest or not (before := latest.get(_subject(finding))):
+        if not finding.time_earliest or not (last := latest.get(_subject(finding))) or not last.time_latest:
             return True
-        return datetime.fromisoformat(finding.time_earliest) > datetime.fromisoformat(before) + _SAME_MOMENT
+        # A status bounds a kill by its run's start, and a first restart follows the last kill at once.
+        is_another_run = any(None not in pair and pair[0] != pair[1] for pair in zip(_run(finding), _run(last), strict=True))
+        time = (is_another_run and finding.time) or finding.time_earliest
+        return datetime.fromisoformat(time) > datetime.fromisoformat(last.time_latest) + _SAME_MOMENT
 
     return {finding.id for finding in report.findings if finding.id not in known and is_later(finding)}
 

@@ -166,7 +166,8 @@ def _routed(fix: Fix) -> Delivery:
             note = f"The pod has ended, so this starts a copy, {patches.copy_name(workload)}, and deletes nothing."
             return Delivery("", snippet, patch, command, note)
         case Route.RECREATE:
-            remark = "Nothing owns this pod and it cannot be resized, so change its manifest and create it again."
+            why = "is gone" if workload.pods[-1].is_gone else "cannot be resized"
+            remark = f"Nothing owns this pod and it {why}, so change its manifest and create it again."
             return Delivery(remark, snippet, patch)
         case Route.STATIC:
             remark = "It is a static pod, so change its manifest on the node, usually in /etc/kubernetes/manifests."

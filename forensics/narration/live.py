@@ -81,7 +81,7 @@ def nothing_found(checked: Checked, unexplained: str | None, *, is_filtered: boo
 
 
 def about_others(findings: int, nodes: list[str]) -> str:
-    how = f": see `kube-inquest why node/{nodes[0]}`" if nodes else ""
+    how = f": ask about node/{nodes[0]} to see {'it' if findings == 1 else 'them'}" if nodes else ""
     return f"The evidence also holds {count(findings, 'finding')} outside this scope{how}."
 
 

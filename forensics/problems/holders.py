@@ -101,11 +101,13 @@ def _blame_disk(shortage: Shortage) -> Blame:
         if blame.pod and blame.pod is share.pod:
             return replace(blame, account=account, share=share)
         basis: ProblemBasis = "likely" if share.is_likely or not (account.capacity or account.has_du) else "inferred"
+        running = shortage.evidence.spec_at(share.pod, shortage.span[0]).running
+        container = share.container or (running[0].name if len(running) == 1 else None)
         holding = Holding(
-            share.amount, Seen.FOLDERS, share.origin or shortage.verdicts[0].cited[0], share.pod, share.container
+            share.amount, Seen.FOLDERS, share.origin or shortage.verdicts[0].cited[0], share.pod, container
         )
         host = Party("host", share.process or share.path, node=node)
-        culprit = workload_party(share.pod, share.container) if share.pod else host
+        culprit = workload_party(share.pod, container) if share.pod else host
         return Blame(culprit, basis, shortage.resource, share.pod, shortage, holding, account=account, share=share)
     if blame.remainder and (account.suspects or account.has_du or not _shows_every_pod(shortage)):
         blame = Blame(UNKNOWN, "undetermined", shortage.resource, shortage=shortage)

@@ -24,6 +24,7 @@ _OTHER_WORDS = """
     hard soft reached short unknown priority anon shmem sock image limits requests revision
     RestartingAllContainers CrashLoopBackOff ImagePullBackOff ErrImagePull DeadlineExceeded Resize Descheduled
     Underutilized Empty Consolidation Drifted Expired Unhealthy SIGKILL OutOfMemoryError heap Java
+    du df overlay deleted logs writable layer empty dir free top var lib containers kubelet rancher
     JAVA TOOL OPTIONS JDK OPTS NODE GOMEMLIMIT arguments
     LowNodeUtilization HighNodeUtilization RemoveDuplicates PodLifeTime RemoveFailedPods RemovePodsHavingTooManyRestarts
     RemovePodsViolatingNodeAffinity RemovePodsViolatingNodeTaints RemovePodsViolatingInterPodAntiAffinity

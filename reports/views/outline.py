@@ -13,6 +13,10 @@ from reports.views.topics import Topic, topics
 MOST_ROWS = 25
 _MOST_TOPICS = 20
 _MOST_OF_A_FLEET = 8
+_FIELDS = {
+    "image": "its image", "limits.memory": "its memory limit", "requests.memory": "its memory request",
+    "heap": "its heap ceiling", "args_or_env": "its arguments or environment",
+}  # fmt: skip
 _HARMS_PODS = (FindingKind.OOM_KILL, FindingKind.EVICTION, FindingKind.KILL)
 
 
@@ -94,9 +98,11 @@ def happenings(report: Report) -> list[Happening]:
     for problem in report.problems:
         if (change := problem.change) and change.time:
             revision = f"Revision {change.to_revision}" if change.to_revision else "A new revision"
-            fields = listed([changed.field for changed in change.fields] or ["its template"])
+            fields = listed(
+                [_FIELDS.get(changed.field, changed.field) for changed in change.fields] or ["its template"]
+            )
             text = f"{revision} of {party_name(problem.culprit)} was rolled out, changing {fields}."
-            steps[change.time, text] = Happening(StoryLine(change.time, None, text), [])
+            steps[change.time, text] = Happening(StoryLine(change.time, None, text), problem.nodes)
     return sorted(steps.values(), key=lambda happening: (happening.step.time or "~")[:19])
 
 

@@ -67,9 +67,9 @@ def prometheus(capture, folder, *flags):
 
 
 @contextmanager
-def victoria_metrics(capture, folder):
+def victoria_metrics(capture, folder, series=None):
     command = [program("victoria-metrics"), f"-storageDataPath={folder / 'data'}", "-retentionPeriod=100y"]
-    series = saved_series(capture)
+    series = series or saved_series(capture)
     lines = (
         {
             "metric": other["metric"],

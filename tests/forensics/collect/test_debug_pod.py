@@ -1,5 +1,6 @@
 """`why --debug-pod` against a real kube-apiserver. No kubelet runs, so the tests play its part."""
 
+import io
 import json
 import os
 import shlex
@@ -12,7 +13,9 @@ from contextlib import suppress
 import pytest
 from support import COMMAND, DEMO, LAB, ROOT, document, program, run
 from support.cluster import documented_rules
-from support.live_cluster import SECRET, Demo
+from support.live_cluster import SECRET, Demo, add_event, add_node
+
+from forensics.collect import disks
 
 PODS = "/api/v1/namespaces/batch/pods"
 WHY = ("why", "nightly-report", "-n", "batch")
@@ -145,3 +148,25 @@ def test_an_interrupt_removes_the_pod(cluster, kubelet, number):
         assert b"Removed pod" in process.stderr.read()
     assert process.returncode == 130
     assert debug_pods(cluster)
+
+
+def test_a_full_disk_is_measured_by_a_critical_pod(cluster, in_the_pod, tmp_path):
+    full = "The node was low on resource: ephemeral-storage. Threshold quantity: 1Gi, available: 900Mi. "
+    add_node(cluster, "full")
+    add_event(cluster, "batch", "victim", "full", "Evicted", full)
+    status = {"conditions": [{"type": "DiskPressure", "status": "True"}], "capacity": {"ephemeral-storage": "10Gi"}}
+    cluster.request("PATCH", "/api/v1/nodes/full/status", {"status": status})
+    (tmp_path / "du").write_text("999999999999999 du: cut after 60 s\n9000000\t/host\n8000000\t/host/var/log/journal\n")
+    in_the_pod('*" du "*) cat "${0%/*}/du";;')
+    report = document("why", "victim", "-n", "batch", "--debug-pod", "--debug-namespace", "batch")
+    assert report["problems"][0]["culprit"]["name"] == "/var/log/journal"
+    assert any("was cut" in note for note in report["notes"])
+    assert [pod["spec"]["priorityClassName"] for pod in debug_pods(cluster)] == ["system-node-critical"]
+
+
+def test_the_du_script_gives_the_largest_folders_under_the_nodes_own_paths(tmp_path):
+    (folder := tmp_path / "var" / "log" / "a b").mkdir(parents=True)
+    (folder / "file").write_bytes(b"x" * 300_000)
+    printed = subprocess.check_output(["sh", "-c", disks.du_script(str(tmp_path))])
+    rows = b"".join(disks.du_lines(io.BytesIO(printed), str(tmp_path))).decode().splitlines()
+    assert sorted(row.partition("\t")[2] for row in rows) == ["/", "/var", "/var/log", "/var/log/a b"]

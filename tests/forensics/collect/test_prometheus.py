@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import socket
 import ssl
 import subprocess
@@ -9,15 +10,26 @@ import threading
 import time
 from base64 import b64encode
 from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
 from support import analyze, document, program, run
 from support.curves import answer
-from support.metrics_servers import HISTORY, SINCE, UNTIL, get, prometheus, unpack_database, victoria_metrics
+from support.metrics_servers import (
+    HISTORY,
+    SINCE,
+    UNTIL,
+    get,
+    prometheus,
+    saved_series,
+    unpack_database,
+    victoria_metrics,
+)
 
 from forensics.collect.http import AskError, Server
+from forensics.collect.logins import login_for
 from forensics.collect.metrics.fetching import Answer, MetricsGap, fetch
 from forensics.collect.metrics.scope import HOUR_S, Scope
 
@@ -101,18 +113,86 @@ def test_the_number_of_queries_does_not_grow_with_the_pods():
     assert queries(1) == queries(70) == queries(5000)
 
 
-def test_pages_cover_a_long_range_without_a_gap():
-    asked = []
-    list(fetch(lambda path: asked.append(path) or answer([]).encode(), Scope(0, 300 * HOUR_S, pods=("web-0",))))
-    spans = []
-    for query in (parse_qs(urlsplit(path).query) for path in asked if "container_memory_rss" in path):
-        if "time" in query:
-            end = int(query["time"][0])
-            spans.append((end - int(query["query"][0].rpartition("[")[2][:-2]), end))
-        else:
-            spans.append((int(query["start"][0]), int(query["end"][0])))
-    starts, ends = zip(*sorted(spans), strict=True)
-    assert (starts[0], starts[1:], ends[-1]) == (0, ends[:-1], 300 * HOUR_S)
+@pytest.mark.parametrize("capture", ["limits", "neighbours", "../disk/logs", "../disk/volume"])
+def test_a_real_prometheus_gives_the_same_problems_over_any_window(capture, tmp_path):
+    end = datetime.fromtimestamp(max(row["values"][-1][0] for row in saved_series(capture)), UTC)
+    files = [
+        path for name in ("events.json.gz", "pods.json.gz") if "disk" in capture and (path := HISTORY / capture / name)
+    ]
+    with prometheus(capture, tmp_path) as url:
+        for hours in (2, 24, 7 * 24):
+            since, until = (end + timedelta(hours=it) for it in (-1, hours - 1))
+            report = analyze(*files, "--prometheus", url, "--since", since.isoformat(), "--until", until.isoformat())
+            assert conclusions(report) == conclusions(analyze(*files, HISTORY / capture / "metrics.json.gz")), hours
+
+
+def test_memory_comes_only_as_it_was_stored_and_without_a_gap():
+    asked, scope = [], Scope(0, 300 * HOUR_S, pods=("web-0",), times_s=(290 * HOUR_S,))
+    list(fetch(lambda path: asked.append(path) or answer([]).encode(), scope))
+    queries = [parse_qs(urlsplit(path).query) for path in asked if "container_memory_rss" in path]
+    ends = [int(query["time"][0]) for query in queries]
+    starts = [end - int(query["query"][0].rpartition("[")[2][:-2]) for end, query in zip(ends, queries, strict=True)]
+    assert (ends[0], ends[1:], starts[-1]) == (300 * HOUR_S, starts[:-1], (290 - 7 * 24) * HOUR_S)
+
+
+def relabelled(series, cluster):
+    """Return a series as a store keeps it whose scraper does not honour kube-state-metrics' labels."""
+    labels = series["metric"] | {"cluster": cluster}
+    if labels["__name__"].startswith("kube_"):
+        labels |= {f"exported_{name}": labels[name] for name in ("namespace", "pod", "container") if name in labels}
+        labels |= {"namespace": "monitoring", "pod": "kube-state-metrics-0", "container": "main"}
+    return series | {"metric": labels}
+
+
+def test_a_managed_store_gives_this_clusters_series_one_name_at_a_time(tmp_path):
+    def respond(request):
+        if "__name__%3D~" in request.path:
+            return 400, {}, '{"status":"error","error":"=~ is an unsupported matchtype for the __name__ label"}'
+        return 200, {}, get(url + request.path)
+
+    own = [relabelled(series, "prod") for series in saved_series("limits")]
+    twins = json.loads(
+        re.sub(
+            r"([-_]4)[0-9a-f]{3}([-_])([0-9a-f]{4}[-_])[0-9a-f]{12}", r"\g<1>000\2\g<3>000000000000", json.dumps(own)
+        )
+    )
+    twins = [series | {"metric": series["metric"] | {"cluster": "staging"}} for series in twins]
+    with victoria_metrics("limits", tmp_path, [*own, *twins]) as url, mock(respond) as (address, _):
+        report = analyze(PODS, "--prometheus", address, "--until", UNTIL)
+    assert conclusions(report) == conclusions(analyze(PODS, HISTORY / "limits" / "metrics.json.gz"))
+    assert {finding["cluster"] for finding in report["findings"]} == {"prod"}
+
+
+def test_a_live_question_takes_nothing_from_a_store_of_other_clusters():
+    def ask(path):
+        is_ours = "uid%3D~" in path
+        return answer([] if is_ours else [{"metric": {"cluster": "staging"}}]).encode()
+
+    (gap,) = fetch(ask, Scope(0, HOUR_S, pods=("db-0",), known_uids=("1-2",), cluster="prod", is_live=True))
+    assert "holds series of cluster staging" in gap.what
+
+
+@pytest.mark.parametrize(
+    ("host", "tool", "printed", "header"),
+    [
+        ("monitoring.googleapis.com", "gcloud", SECRET, f"Bearer {SECRET}"),
+        ("ws-1.westeurope.prometheus.monitor.azure.com", "az", SECRET, f"Bearer {SECRET}"),
+        (
+            "aps-workspaces.eu-west-1.amazonaws.com",
+            "aws",
+            '{"AccessKeyId": "AK", "SecretAccessKey": "SK"}',
+            "AWS4-HMAC-SHA256 Credential=AK/",
+        ),
+    ],
+)
+def test_a_clouds_own_host_gets_its_tools_login_and_no_other_host_does(
+    host, tool, printed, header, tmp_path, monkeypatch
+):
+    (tmp_path / tool).write_text(f"#!/bin/sh\necho '{printed}'\n")
+    (tmp_path / tool).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert login_for(host)(f"https://{host}/api/v1/query?query=up")["Authorization"].startswith(header)
+    assert login_for(f"{host}.example") is None
 
 
 def test_a_name_from_the_evidence_cannot_shape_a_query():

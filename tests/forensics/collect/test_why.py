@@ -12,7 +12,7 @@ from datetime import timedelta
 from types import SimpleNamespace
 
 import pytest
-from support import COMMAND, DEMO, ROOT, analyze, document, flat, run
+from support import COMMAND, DEMO, ROOT, analyze, document, flat, program, run
 from support.cluster import documented_rules, with_kubelets
 from support.journals import written
 from support.live_cluster import (
@@ -26,6 +26,7 @@ from support.live_cluster import (
     add_event,
     add_node,
     add_pod,
+    ago,
     killed,
     owned_by,
     template,
@@ -423,3 +424,42 @@ def test_the_documented_alert_and_scheduled_job_work_through_kubectl(tmp_path, m
     assert "shop/cart" in first
     printed(job)
     assert (tmp_path / "mailed").read_text() == first
+
+
+def test_an_answer_opens_with_the_targets_state():
+    assert why("deploy/checkout", "-n", "web")["state"] == ["Now: deploy/checkout has 0 of 2 pods ready (1 restart)."]
+
+
+def test_a_restart_loop_is_named_and_its_log_gives_only_a_phrase(cluster, tmp_path, monkeypatch):
+    ended = {"reason": "Error", "exitCode": 1, "finishedAt": ago(minutes=1)}
+    looping = {"name": "app", "restartCount": 14, "lastState": {"terminated": ended}}
+    add_deployment(cluster, "web", "looper", [("bbbbb", "n0", {"phase": "Running", "containerStatuses": [looping]})])
+    report = why("deploy/looper", "-n", "web")
+    assert report["headline"].startswith(f"Container app of web/looper-{HASH}-bbbbb has restarted 14 times.")
+    assert [loop["reason"] for loop in report["restarts"]] == ["exit"]
+    script = (
+        f'case "$*" in *"/log?"*) echo "{SECRET} java.lang.OutOfMemoryError";; *) exec {program("kubectl")} "$@";; esac'
+    )
+    (tmp_path / "kubectl").write_text(f"#!/bin/sh\n{script}\n")
+    (tmp_path / "kubectl").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    report = why("deploy/looper", "-n", "web", "--logs", "--save", saved := tmp_path / "saved.tar.gz")
+    assert [loop["reason"] for loop in report["restarts"]] == ["heap_exhausted"]
+    assert SECRET.encode() not in gzip.decompress(saved.read_bytes())
+
+
+def test_an_alert_about_another_cluster_is_refused():
+    def alert(name):
+        return json.dumps([{"labels": {"namespace": "web", "deployment": "checkout", "cluster": name}}])
+
+    assert "about cluster staging" in refusal("-", stdin=alert("staging"))
+    assert why("-", stdin=alert("test"))["findings"]
+    assert why("-", "--cluster", "staging", stdin=alert("staging"))["findings"]
+
+
+def test_a_cluster_that_cannot_be_read_costs_only_its_part_and_commands_name_their_context():
+    report = why("deploy/checkout", "-n", "web", "--context", "adm*", "--context", "expired")
+    (problem,) = report["problems"]
+    assert (problem["cluster"], report["headline"].endswith("Not read: expired.")) == ("admin", True)
+    assert problem["actions"][0]["command"].startswith("kubectl --context admin -n web patch")
+    assert any("expired: everything" in note for note in report["notes"])
