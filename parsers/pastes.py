@@ -14,7 +14,7 @@ from parsers.kubectl.describe import Description, descriptions
 from parsers.kubectl.event_rows import read_bare_messages, read_event_rows, scheduled_in
 from parsers.kubectl.fragments import fragment_trees
 from parsers.kubectl.tables import Asked, RowReader
-from parsers.kubectl.tree import Line, Tree, Word, branch, text
+from parsers.kubectl.tree import Line, Tree, Word, branch, branches, text
 from parsers.logs.envelopes import is_log_line
 from parsers.objects import ObjectReader
 from parsers.patterns import regex
@@ -42,6 +42,10 @@ _TARGET = regex(
 )
 _VALUE_FLAGS = regex(
     r" +(?:-[nolc] *=?|--(?:namespace|output|selector|context|kubeconfig|field-selector)[ =])\S+| +-\S+"
+)
+_BACK_OFF = regex(
+    rf"restarting failed container=(?P<container>{NAME})\s+"
+    rf"pod=(?P<pod>{NAME})_(?P<namespace>{NAME})\((?P<uid>[0-9a-f-]+)\)"
 )
 _WORKING_FOLDER = regex(r"[: ](/[\w./-]*) ?\]?[#$] ")
 _NAMESPACE = regex(rf" (?:-n|--namespace)[ =]?({NAME})")
@@ -170,11 +174,23 @@ def _read_description(objects: ObjectReader, description: Description) -> Fields
     return subject if pod.node else subject | {"node": scheduled_in(description.rest).get("node")}
 
 
+def _name_by_back_off(tree: Tree) -> None:
+    """Name a status that has lost its names. The kubelet writes them into the message of a crash loop."""
+    statuses = branches(branch(tree, "status"), "containerStatuses")
+    states = (branch(branch(statuses[0], slot), "waiting") for slot in ("state", "someState") if len(statuses) == 1)
+    if found := next(filter(None, (_BACK_OFF.search(text(state, "message") or "") for state in states)), None):
+        statuses[0].setdefault("name", found["container"])
+        tree["metadata"] = {"name": found["pod"], "namespace": found["namespace"], "uid": found["uid"]} | {
+            key: value for key, value in branch(tree, "metadata").items() if value
+        }
+
+
 def _read_fragments(objects: ObjectReader, lines: list[Line], asked: Asked) -> list[Line]:
     trees = fragment_trees(lines)
     taken: set[int] = set()
     for tree in trees:
         _name_as_asked(tree, asked, len(trees) == 1)
+        _name_by_back_off(tree)
         before = len(objects.records.messages)
         if objects.read(tree) and len(objects.records.messages) > before:
             objects.formats["fragment"] = None

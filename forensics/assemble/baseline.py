@@ -41,7 +41,9 @@ def _new_findings(report: Report, baseline: Report) -> set[str]:
         if not finding.time_earliest or not (last := latest.get(_subject(finding))) or not last.time_latest:
             return True
         # A status bounds a kill by its run's start, and a first restart follows the last kill at once.
-        is_another_run = any(None not in pair and pair[0] != pair[1] for pair in zip(_run(finding), _run(last), strict=True))
+        is_another_run = any(
+            None not in pair and pair[0] != pair[1] for pair in zip(_run(finding), _run(last), strict=True)
+        )
         time = (is_another_run and finding.time) or finding.time_earliest
         return datetime.fromisoformat(time) > datetime.fromisoformat(last.time_latest) + _SAME_MOMENT
 

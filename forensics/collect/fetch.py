@@ -21,12 +21,14 @@ from forensics.collect.stores.store import Window
 from forensics.collect.targets import NAME, Target, resource_called
 from forensics.narration.live import Checked, describe_state
 from parsers.kubectl.tree import branch, text
+from parsers.patterns import regex
 from parsers.records.sources import Records
 from reports.causes import Cause, FindingKind
 from reports.document import Finding
 from reports.spelling import count, listed
 
 _NODES_AT_ONCE = 8
+_ORDINAL = regex(r"[a-z0-9.-]+-\d{1,4}")
 _MOST_CULPRITS = 10
 _EVENTS_LAST = timedelta(hours=1)
 _AROUND = timedelta(minutes=30)  # Of a gone node's incidents.
@@ -286,7 +288,15 @@ class Fetch:
         full = [node for node, own in self._troubles().items() if any(map(is_of_the_disk, own))]
         answering = [node for node in full if f"nodes/{node}/stats-summary.json" in self.bundle.names]
         jobs = [self._kubelet(node).writes for node in answering[: None if self.plan.asks_every_node else MOST_NODES]]
-        self._together([*jobs, *([self._objects.volumes] if full else [])], _NODES_AT_ONCE)
+        # A StatefulSet deletes its evicted pod, whose successor waits on no node and has the same claims.
+        there = {name_of(pod) for pod in self._objects.pods}
+        evicted = (it for node in full for it in self.review.troubles()[node] if it.pod not in there and it.namespace)
+        names = {Target(PODS, it.pod, it.namespace): None for it in evicted if it.pod and _ORDINAL.fullmatch(it.pod)}
+        successors = [partial(self._objects.pod, pod) for pod in list(names)[:_MOST_CULPRITS] if self.plan.targets]
+        self._together(jobs, _NODES_AT_ONCE)
+        self._together(successors)
+        if full:
+            self._objects.volumes()
 
     def _culprits(self) -> None:
         """A fix is applied to the culprit's workload, and may be to roll it back."""

@@ -210,7 +210,7 @@ class Objects:
         named = f"involvedObject.name={target.name}" if target.resource is PODS else None
         listing = Listing(EVENTS, target.namespace, fields=named)
         found = self._kubectl.runner.beside(
-            partial(self._pod if named else self.workload, target),
+            partial(self.pod if named else self.workload, target),
             partial(self._answer, listing),
             partial(self._answer, _NODE_EVENTS),
         )
@@ -225,7 +225,7 @@ class Objects:
             return name in found.pods or found.target.names_pod(namespace, name)
         return (kind, namespace, name) in self._kept["workloads.json"]
 
-    def _pod(self, target: Target) -> Found:
+    def pod(self, target: Target) -> Found:
         listed = self._listed(Listing(PODS, target.namespace, fields=f"metadata.name={target.name}"))
         pods = self._keep(PODS, listed)
         if pods and (owner := workload_of(pods[0])):  # Its replicas and revisions tell why.

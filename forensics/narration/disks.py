@@ -138,7 +138,7 @@ def fix_share(advice: Advice, problem: RootCause) -> tuple[str, str | None, str 
     assert share  # noqa: S101
     who = party_name(workload_party(share.pod)) if share.pod else "the pod that writes there"
     place = share.mostly or share.path
-    if not share.pod and share.what != "host":
+    if not share.pod and share.what != "host" and not share.claim:
         return (
             f"Find whose {_part(share)} are the largest, and bound those.",
             shell(t"du -xh -d 2 {place or '/var'} | sort -h | tail"),

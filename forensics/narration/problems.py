@@ -39,6 +39,7 @@ _NODE_IS_LIKELY = (
 _HELD = {Seen.STATISTICS: "When the evidence was collected it", Seen.TASK_TABLE: "By the kernel's task table it"}
 _ONLY_LIMIT = "The only limit in the evidence, {}, is likely its own."
 _WAS_HUGE = "The node's size is not shown, but so much makes it the likely culprit."
+_WITH_USE = (Cause.MEMORY_PRESSURE, Cause.DISK_PRESSURE)
 _MATTERS_BYTES = 100 << 20  # The kubelet's default threshold.
 _IMPACTS = (
     (FindingKind.EVICTION, "pod", "evicted"),
@@ -141,6 +142,26 @@ def _bystanders(problem: RootCause) -> str:
         f"Too small to matter, {listed([*small.values()])}"
         f" {'were bystanders' if len(small) > 1 else 'was a bystander'}."
     )
+
+
+def _victims_use(problem: RootCause) -> str:
+    """Say what the evicted pods are shown to have used, where no figure is known to be a pod's whole use."""
+    evicted = [harm for harm in problem.harms if isinstance(harm, EvictionVerdict) and harm.cause in _WITH_USE]
+    if not (uses := [harm.facts.usage_bytes for harm in evicted if harm.facts.usage_bytes]):
+        return ""
+    is_disk, amounts = (
+        problem.blame.resource is Resource.DISK,
+        " to ".join(dict.fromkeys(map(size, (min(uses), max(uses))))),
+    )
+    told = (
+        f"By the kubelet's messages, {count(len(uses), 'pod')} used {amounts}{' outside volumes' if is_disk else ''}."
+    )
+    figures = told if len(problem.harms) > 1 else ""
+    if max(uses) >= _MATTERS_BYTES or len(uses) < len(evicted):
+        return figures
+    unless = "an emptyDir" if is_disk else "a container that the message leaves out"
+    who = "they were likely bystanders" if len(uses) > 1 else "it was likely a bystander"
+    return f"{figures} That is too little to matter, so {who}, unless {unless} held far more.".strip()
 
 
 def _joins(problem: RootCause) -> Iterator[str]:
@@ -343,10 +364,13 @@ def _unknown(problem: RootCause, latest_summary: str) -> tuple[str, str]:
         else:
             taker = f"The evidence does not show who took the {_resource(problem)}."
         told = (len(problem.harms) > 1 and _neighbours(problem)) or latest_summary
-        return title, " ".join(filter(None, (told, _bystanders(problem), taker, *_joins(problem))))
+        return title, " ".join(
+            filter(None, (told, _bystanders(problem) or _victims_use(problem), taker, *_joins(problem)))
+        )
     if not problem.harms:
+        fell_short = not isinstance(last, GcVerdict) or last.facts.outcome != "reached"
         what = (
-            f"image GC on {where(problem)} could not free the disk"
+            f"image GC on {where(problem)} {'could not free the disk' if fell_short else 'met errors'}"
             if blame.resource
             else f"{_impact(problem)} on {where(problem)}; why is unknown"
         )
@@ -367,7 +391,8 @@ def _unknown(problem: RootCause, latest_summary: str) -> tuple[str, str]:
     who = who or (
         f"process {last.facts.victim_name}" if last.facts.victim_name else "a container" if last.run else "a process"
     )
-    figures = [f"Its limit is {size(last.facts.container_limit_bytes)}." if last.facts.container_limit_bytes else ""]
+    limit = last.facts.container_limit_bytes
+    figures = [f"Its limit is {size(limit)}." if limit and size(limit) not in latest_summary else ""]
     if problem.usual and blame.lone_spec:
         figures.append(_ONLY_LIMIT.format(size(problem.usual.facts.limit_bytes or 0)))
     if problem.facts.lifetime_seconds is not None or problem.facts.restart_count:

@@ -101,8 +101,8 @@ class Sweep(Struct, eq=False, dict=True):
     def outcome(self) -> GcOutcome:
         sizes = [removal.lines[0].size_bytes for removal in self.removals if not removal.has_failed]
         wanted, known = self.figures.wanted_bytes, [size for size in sizes if size is not None]
-        if self.shortfall:
-            return "short"
+        if self.shortfall:  # Old kubelets report a refused deletion in the same words, even if they freed enough.
+            return "reached" if wanted and (self.figures.freed_bytes or 0) >= wanted else "short"
         return (
             "reached" if wanted and known and known == sizes and sum(known[:-1]) < wanted <= sum(known) else "unknown"
         )

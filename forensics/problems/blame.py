@@ -59,7 +59,8 @@ def workload_key(verdict: Verdict) -> tuple[object, ...]:
     pod, run = verdict.pod, verdict.run
     if pod and (pod.name or pod.uid):
         return pod.namespace, workload_party(pod).name or pod.uid
-    process = verdict.facts.victim_name if isinstance(verdict.facts, OomFacts) else None
+    # A report that is cut before its victim most likely goes on as that program's others did.
+    process = verdict.facts.victim_name or verdict.facts.trigger_name if isinstance(verdict.facts, OomFacts) else None
     return None, process or (run and run.id)
 
 

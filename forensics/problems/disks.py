@@ -96,16 +96,29 @@ class _Books:
                 if not is_in_memory and not is_after(pod.created, self.onset):
                     yield Share(row.what, self.amount(row), row.origin, None, pod)  # type: ignore[arg-type]
 
+    def was_there(self, share: Share) -> bool:
+        """Return whether something that was measured afterwards can have filled the disk then."""
+        if not (pod := share.pod):
+            return share.what != "claim" or not self.shortage.came_again
+        if share.what in _OF_PODS:
+            return not is_after(pod.created, self.onset)
+        own = [
+            other
+            for other in self.pods
+            if other is pod
+            or (
+                other.namespace == pod.namespace
+                and (other.name == pod.name or (pod.workload and other.workload == pod.workload))
+            )
+        ]
+        was_evicted = any(verdict.pod in own for verdict in self.shortage.evicted)
+        return not self.shortage.came_again or was_evicted or any(is_after(self.onset, other.created) for other in own)
+
     def measured(self, logs: dict[PodRecord, PodAmount]) -> list[Share]:
         """Return the shares that something measured. A part that two sources show is taken from the fuller."""
         rows = [row for row in self.rows if row.what == "du"]
         shares = FolderTree(self.evidence, rows, self.mounts, in_inodes=self.in_inodes).shares()
-        shares = [
-            share
-            for share in shares
-            if share.what != "unexplained"
-            and not (share.pod and is_after(share.pod.created, self.onset) and share.what in _OF_PODS)
-        ]
+        shares = [share for share in shares if share.what != "unexplained" and self.was_there(share)]
         shown = {(share.what, share.pod) for share in shares}
         others = [*self._evicted(logs), *(share for share in self._statistics() if (share.what, None) not in shown)]
         shares += (share for share in others if (share.what, share.pod) not in shown)
@@ -195,7 +208,7 @@ def account_of(shortage: Shortage) -> Account:
         measured = (
             share for share in shares if share.pod and share.pod.name == samples.pod.name and share.what == found.what
         )
-        grower = next(measured, None) or (found if 2 * unexplained >= found.amount else None)
+        grower = next(measured, None) or (found if 2 * unexplained >= found.amount and books.was_there(found) else None)
     worked_out = grower or books.freed_by_eviction(unexplained)
     shares += [worked_out] if worked_out and worked_out not in shares else []
     explained = sum(share.amount for share in shares)

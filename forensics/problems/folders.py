@@ -29,12 +29,19 @@ class Share(Struct, frozen=True):
     is_likely: bool = False  # It is worked out, and was not measured.
 
 
+def _successor(evidence: Evidence, pod: PodRecord) -> PodRecord:
+    """Return the pod that a StatefulSet made in the place of one whose spec is not shown. It has the same volumes."""
+    namesakes = evidence.identity.named(pod.namespace, pod.name) if pod.name and not pod.snapshots else ()
+    return next((other for other in namesakes if (other.workload or "").startswith("StatefulSet/")), pod)
+
+
 class Mounts:
     """The claims and folders that a node's pods can write to."""
 
     def __init__(self, evidence: Evidence, pods: Sequence[PodRecord]) -> None:
         self._evidence = evidence
-        self._all = [(pod, mount) for pod in pods for mount in evidence.spec_at(pod, None).shown.mounts]
+        self._pods = [_successor(evidence, pod) for pod in pods]
+        self._all = [(pod, mount) for pod in self._pods for mount in evidence.spec_at(pod, None).shown.mounts]
         self._volumes: dict[tuple[str | None, str | None], Volume] = {}
         for volume in sorted(evidence.records.volumes, key=lambda volume: volume.is_local is not None):
             known = self._volumes.get(key := (volume.namespace, volume.claim))
@@ -65,6 +72,10 @@ class Mounts:
         if not wanted:
             return None
         pods = [pod for pod, mount in self._all if (pod.namespace, mount.claim) == wanted]
+        # A StatefulSet names each claim after its pod.
+        pods = pods or [
+            pod for pod in self._pods if pod.namespace == wanted[0] and (wanted[1] or "").endswith(f"-{pod.name}")
+        ]
         return _only_owner(pods), wanted[1]
 
     def has_owner_below(self, path: str) -> bool:

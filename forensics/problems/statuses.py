@@ -19,6 +19,7 @@ from forensics.verdicts.oom_aftermath import KILLED_EXITS
 from forensics.verdicts.oom_kills import OomDoubt, OomVerdict
 from forensics.verdicts.shortages import Shortage
 from forensics.verdicts.verdict import Verdict
+from parsers.records.node_logs import PodRow
 from parsers.records.objects import Container
 from parsers.values.stamps import SECOND_US
 from reports.causes import Cause, Resource
@@ -51,6 +52,9 @@ def restarts(kills: Iterable[Verdict]) -> dict[PodRecord | None, int]:
     for kill in kills:
         if isinstance(kill, OomVerdict) and kill.run and (status := kill.run.status) and status.reason == "OOMKilled":
             found[kill.pod] = max(found.get(kill.pod, 0), status.restart_count or 0)
+        elif isinstance(kill, OomVerdict) and not kill.run:
+            rows = [line.restart_count or 0 for line in kill.kill.corroborations if isinstance(line, PodRow)]
+            found |= {kill.pod: max(found.get(kill.pod, 0), *rows)} if rows else {}
     return found
 
 

@@ -83,6 +83,7 @@ class Shortage(Struct, eq=False, dict=True):
     resource: Resource | None
     verdicts: list[Verdict] = []
     is_likely: bool = False  # Only their nearness in time makes these kills one shortage.
+    came_again: bool = False  # So what was measured afterwards may be of the later one.
 
     @cached_property
     def span(self) -> tuple[Moment | None, Moment | None]:
@@ -337,4 +338,8 @@ def shortages(evidence: Evidence, verdicts: list[Verdict]) -> dict[Verdict, Shor
     _join_refusals(found)
     for kills in _killed_together(verdicts):
         found |= dict.fromkeys(kills, Shortage(evidence, kills[0].node_id, Resource.MEMORY, [*kills], is_likely=True))
+    latest: dict[tuple[NodeId | None, Resource | None], Shortage] = {}
+    dated = (shortage for shortage in dict.fromkeys(found.values()) if shortage.evicted and shortage.span[0])
+    for shortage in sorted(dated, key=lambda shortage: -(shortage.span[0].at if shortage.span[0] else 0)):
+        shortage.came_again = latest.setdefault((shortage.node_id, shortage.resource), shortage) is not shortage
     return found

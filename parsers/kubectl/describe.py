@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from parsers.kubectl.tree import CONTAINER_REASONS, SHAPE, Line, Tree, Word, container_reason
 from parsers.patterns import regex
+from parsers.wordings.events import read_notice
 
 _KEY = regex(r"(\s*)([A-Za-z][\w ./-]{0,70}?):(?:\s+(.*?))?\s*$")
 _RUN_TOGETHER = regex(
@@ -158,7 +159,9 @@ class _Reader:
             return True
         if self.message and line.strip() and not _NO_CONTINUATION.match(line):
             if len(said := self.message["message"]) < 4096:
-                self.message["message"] = Word(f"{said} {line.strip()}", said.line, said.written)
+                # A terminal breaks a line inside a word, and mail between two.
+                whole = [f"{said}{gap}{line.strip()}" for gap in ((" ",) if line[0].isspace() else (" ", ""))]
+                self.message["message"] = Word(max(whole, key=_words_read), said.line, said.written)
             return True
         self.message = None
         if not key:  # Something may have been cut out here.
@@ -330,3 +333,8 @@ def descriptions(lines: Sequence[Line]) -> Iterator[Description]:
             reader.has_rows |= line.lstrip().startswith(("Normal ", "Warning "))
     reader.found.lines = list(lines[start:])
     yield reader.found
+
+
+def _words_read(message: str) -> int:
+    reading = read_notice(None, message)
+    return len(reading[1].replace(" ", "")) if reading else 0
