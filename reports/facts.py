@@ -69,6 +69,7 @@ class RankedPod(Struct, kw_only=True):
     exempt: bool | None
     evicted: bool
     over_request: bool | None = None
+    sampled_bytes: int | None = None  # Its last sample, where the kubelet gave no figure.
 
 
 class EvictionFacts(Facts, kw_only=True):

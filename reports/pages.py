@@ -17,7 +17,7 @@ from reports.document import Audit, Document, Report, WhatIf
 from reports.views import charts, families, folding, plots, progress, quotes, trends
 from reports.views.listing import listing, own_names
 from reports.views.outline import MOST_ROWS, happenings, impact, outline
-from reports.views.timeline import timeline
+from reports.views.timeline import lane_name, timeline
 from reports.views.topics import closing, is_in_headline
 
 _TEMPLATES = Path(__file__).parent / "templates"
@@ -101,7 +101,7 @@ def _environment(suffix: str) -> jinja2.Environment:
         block=_html_lines if is_html else _block,
         place=quotes.place,
         shortened=quotes.shortened,
-        party=lambda party: spelling.party_name(party) or "an unnamed pod",
+        readable=quotes.readable,
         packed=_packed,
         number="{:,}".format,
     )
@@ -114,6 +114,7 @@ def _environment(suffix: str) -> jinja2.Environment:
         plots=plots,
         progress=progress,
         own_names=own_names,
+        lane_name=lane_name,
         closing=closing,
         most_rows=MOST_ROWS,
     )

@@ -12,6 +12,7 @@ class Citation(Struct, frozen=True):
     line: int | None
     pointer: str | None
     text: str
+    time: str | None = None  # Only a problem's proof has it, where its line has a calendar time.
 
 
 class Missing(Struct, frozen=True):

@@ -2,10 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 
+from msgspec.structs import astuple, replace
+
 from forensics.advice.advise import advise
 from forensics.advice.shortages import request_alone
 from forensics.advice.trials import Trials
 from forensics.assemble.pictures import memory_picture, node_picture
+from forensics.evidence.index import Evidence
 from forensics.evidence.moments import utc
 from forensics.narration.actions import cautions, describe_action
 from forensics.narration.finding_out import what_would_settle
@@ -16,6 +19,7 @@ from forensics.narration.signatures import describe_signature
 from forensics.problems.root_causes import RootCause
 from forensics.problems.signatures import signature_of
 from forensics.verdicts.verdict import citations
+from parsers.records.common import Origin
 from parsers.records.objects import Heap
 from reports.document import Finding, Incident
 from reports.parts import Citation
@@ -50,6 +54,13 @@ def _from_history(problem: RootCause) -> list[Citation]:
         cited += [sample_citation(history.last) for history in memory_history.regression.runs[-1:]]
         cited += citations(filter(None, [memory_history.regression.rollout.after.origin]))
     return list({citation.text: citation for citation in cited}.values())
+
+
+def _dated(evidence: Evidence, origins: list[Origin]) -> list[Citation]:
+    said = (
+        (cited, evidence.said_at.get(Origin(*astuple(cited)[:4]))) for cited in citations(origins)[:_MOST_CITATIONS]
+    )
+    return [replace(cited, time=utc(evidence.when(message))) if message else cited for cited, message in said]
 
 
 def problem_of(trials: Trials, problem: RootCause, findings: Mapping[str, Finding]) -> Problem:
@@ -92,7 +103,7 @@ def problem_of(trials: Trials, problem: RootCause, findings: Mapping[str, Findin
         facts=problem.facts,
         actions=actions,
         cautions=cautions(problem, request_alone(trials, problem) if blame.holding else None),
-        evidence=[*_from_history(problem), *citations([*grounds, *first.cited[:2], *last.cited[:2]])[:_MOST_CITATIONS]],
+        evidence=[*_from_history(problem), *_dated(trials.evidence, [*grounds, *first.cited[:2], *last.cited[:2]])],
         change=_change(problem),
         memory_picture=memory_picture(trials.evidence, problem),
         node_picture=node_picture(trials.evidence, problem),

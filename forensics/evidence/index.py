@@ -72,6 +72,10 @@ class Evidence:
         """Return the messages of these kinds, as the record that they have."""
         return [message for message in self.of(*kinds) if isinstance(message, record)]
 
+    @cached_property
+    def said_at(self) -> dict[Origin, Message]:
+        return {message.origin: message for message in self.records.messages if message.stamp or message.uptime_us}
+
     def first_seen(self, message: Message) -> Moment | None:
         """Return when a repeated event began, or when a container started."""
         return self.clocks.read(message.first, message.origin.source)

@@ -98,11 +98,12 @@ class DiskHistory:
 
     def writers(self, node: str, device: str | None, from_ms: int, to_ms: int) -> list[PodAmount]:
         """Return what each pod wrote to a disk. Writes are counted on the whole disk, and use on its partition."""
-        own = [
-            labels
-            for labels in self._series(node, Metric.WRITTEN)
-            if labels.cgroup is Cgroup.CONTAINER and (device or "").startswith((device and labels.device) or "")
-        ]
+        series = self._series(node, Metric.WRITTEN)
+        series = [labels for labels in series if (device or "").startswith((device and labels.device) or "")]
+        own = [labels for labels in series if labels.cgroup is Cgroup.CONTAINER]
+        # A pod's own counter outlives its containers'.
+        shown = {(labels.namespace, labels.pod) for labels in own}
+        own += (it for it in series if it.cgroup is Cgroup.POD and it.pod and (it.namespace, it.pod) not in shown)
         return self._by_pod(own, from_ms, to_ms, is_counter=True)
 
     def logs(self, node: str, from_ms: int, to_ms: int) -> list[PodAmount]:

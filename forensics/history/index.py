@@ -2,7 +2,7 @@
 
 import weakref
 from bisect import bisect_right
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
@@ -167,13 +167,12 @@ class History:
             self._grown[life] = runs.not_killed(self.tracks, [(life, runs.track_of(self.tracks, life))]).get(life)
         return self._grown[life]
 
-    def size_at(self, pod: PodRecord, moment: Moment) -> int:
-        """Return what a pod's containers held at their last samples before a moment."""
-        node, at_ms = self.node(pod.node_id), time_ms(moment)
-        if not node or not at_ms:
-            return 0
-        sizes = node.read([at_ms], has_all_pods=False).pods
-        return round(sum(its[0] or 0 for track, its in sizes.items() if self.pod(track.pod) is pod))
+    def sizes_at(self, node_id: NodeId | None, moment: Moment | None) -> Counter[PodRecord]:
+        """Return what each pod's containers held at their last samples before a moment."""
+        node, at_ms, sizes = self.node(node_id), time_ms(moment), Counter[PodRecord]()
+        for track, its in node.read([at_ms], has_all_pods=False).pods.items() if node and at_ms else ():
+            sizes[self.pod(track.pod)] += round(its[0] or 0)
+        return sizes
 
     def tracks_of(self, pods: Iterable[PodRecord], container: str | None) -> dict[Track, int]:
         """Return the tracks of a container in these pods, each with its end."""

@@ -121,6 +121,8 @@ def _request_remark(fix: Fix) -> str:
     was = fix.workload.ask(fix.container, "memory" if request.field == MEMORY_REQUEST else "ephemeral-storage").request
     was = (was if request.holder == "container" else request.old or limit.old) or 0
     is_guaranteed, new = fix.workload.newest.shown.qos_class == "Guaranteed", usual_spelling(request.new)
+    if not (own := fix.workload.container(fix.container)) or not (own.has_spec or was):
+        return f"Its request of {new} is written out, or the limit would become the request too."
     if request.new != was:
         stays = ", so the pod stays Guaranteed" if is_guaranteed and request.new == limit.new else ""
         return f"Its request becomes {new}{stays}."

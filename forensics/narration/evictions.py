@@ -39,6 +39,11 @@ def _place(verdict: EvictionVerdict, place: Ranking) -> str:
     if place.decided is Decided.BY_PRIORITY:
         both = "both it and the next were over their requests, and " if rival.over_request else ""
         return f"{text}: {both}its priority {facts.priority} is below the {rival.priority} of {rival.pod}"
+    if place.decided is Decided.BY_SAMPLES:
+        return (
+            f"{text}: at the same priority, it was further over its request than the next, {rival.pod}, whose last"
+            f" sample is {size(rival.sampled_bytes or 0)} against a request of {size(rival.request_bytes or 0)}"
+        )
     return f"{text}. The kubelet ranks {_ORDERS.get(verdict.cause, _ORDER_BY_BYTES)}"
 
 

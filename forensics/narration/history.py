@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from forensics.checks.filling import DiskForecast
 from forensics.evidence.moments import iso
 from forensics.history.queries import HOUR_MS, MINUTE_MS, SECOND_MS, Forecast, Measured
+from parsers.patterns import regex
 from reports.parts import Citation
 from reports.spelling import count, qualified, size
 
@@ -43,6 +44,9 @@ def rate(bytes_per_hour: int, length_ms: float) -> str:
     return f"{size(bytes_per_hour * 24)} a day" if length_ms > 48 * HOUR_MS else f"{size(bytes_per_hour)} an hour"
 
 
+_ONLY_NAMES = regex(r"[A-Za-z_:]+(?: [a-z][\w.-]*)*")  # As a ticket has a series.
+
+
 def sample_citation(sample: Measured) -> Citation:
     """Return the citation of a sample.
 
@@ -51,7 +55,7 @@ def sample_citation(sample: Measured) -> Citation:
     origin = sample.origin
     text = (
         origin.text
-        if origin.line
+        if origin.line and not _ONLY_NAMES.fullmatch(origin.text)
         else f"{size(sample.value)} at {iso(sample.time_ms * 1000)[:19].replace('T', ' ')} UTC: {origin.text}"
     )
     return Citation(origin.source, origin.line, origin.pointer, text)

@@ -51,6 +51,9 @@ def _no_cap(advice: Advice, problem: RootCause) -> tuple[str, str | None]:
     return f"Give {who} {a_limit} that {where(problem)} has room for, or move it to a larger node.", None
 
 
+_MEASURED_LATE = " The kubelet measures volumes only every minute or two, so a fast writer can still fill the disk."
+
+
 def cap(advice: Advice, problem: RootCause) -> tuple[str, str | None]:
     if advice.new is None:
         return _no_cap(advice, problem)
@@ -58,13 +61,16 @@ def cap(advice: Advice, problem: RootCause) -> tuple[str, str | None]:
     limit = f"Limit {target_of(advice.target, problem)} to {usual_spelling(advice.new)}"
     limit += "" if is_memory else " of ephemeral storage"
     normal = f" It normally uses {size(advice.basis)}." if advice.basis else ""
+    fate = "OOM-killed" if is_memory else "evicted"
     if advice.effect != "contains":
-        text = f"{limit}, as a starting point: the evidence does not show that {where(problem)} has room for that."
+        text = (
+            f"{limit}, as a starting point: it would be {fate} at that size. The evidence does not show that"
+            f" {where(problem)} has room for so much."
+        )
     else:
         instead = "instead of its neighbours" if problem.victims else "before it puts the node at risk"
-        fate = "OOM-killed" if is_memory else "evicted"
         text = f"{limit}, which the node has room for. It would then be {fate} {instead}."
-    return f"{text}{normal}{_history_hint(problem) if is_memory else ''}", None
+    return f"{text}{normal}{_history_hint(problem) if is_memory else _MEASURED_LATE}", None
 
 
 def held_back(advice: Advice) -> str:

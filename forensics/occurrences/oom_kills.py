@@ -68,6 +68,11 @@ class OomKill(Struct, eq=False):
         return max((line.count or 1 for line in self.corroborations if not getattr(line, "pid", None)), default=1)
 
     @property
+    def may_be_more(self) -> bool:
+        """Return whether several events name no process: each is a copy, or another kill."""
+        return not self.victim and sum(line.kind is Kind.SYSTEM_OOM for line in self.corroborations) > 1
+
+    @property
     def refutes_system_oom(self) -> bool:
         is_in_a_cgroup = any(map(kernel_memory.is_in_a_cgroup, self.reports)) or (
             isinstance(self.victim, Kill) and self.victim.prefix not in (None, GLOBAL_PREFIX)

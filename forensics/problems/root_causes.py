@@ -169,7 +169,12 @@ def _add_culprits_figures(problem: RootCause) -> None:
             for verdict in own
             if isinstance(verdict.facts, OomFacts) and verdict.facts.limit_bytes
         ]
-        declared = (container.memory_limit_bytes if container else None) or problem.spec.memory_limit
+        # The sum of several containers' limits is not the limit of an unnamed one.
+        is_of_the_pod = (
+            container or len(problem.spec.running) < 2 or Cause.POD_LIMIT in (it.cause for it in problem.harms)
+        )
+        declared = container.memory_limit_bytes if container else None
+        declared = declared or (problem.spec.memory_limit if is_of_the_pod else None)
         facts.limit_bytes = declared or (logged[-1] if logged else None)
         facts.request_bytes = (requested(container) if container else problem.spec.request()) or None
         facts.heap_limit_bytes = statuses.heap_limit(container, problem.spec)
@@ -228,7 +233,8 @@ def _root_cause(evidence: Evidence, key: tuple[object, ...], blames: dict[Verdic
         victims=_victims(blames, harms),
         count=count,
         count_at_least=at_least,
-        count_is_rough=count > len(harms) > 0,
+        count_is_rough=count > len(harms) > 0
+        or any(isinstance(harm, OomVerdict) and harm.kill.may_be_more for harm in harms),
         start=start,
         end=end,
         spec=blame.lone_spec or evidence.spec_at(blame.pod, verdict.at),

@@ -73,7 +73,7 @@ def _was_outdone(shortage: Shortage, grower: Grower, pod: PodRecord | None, mome
         if holding.seen in (Seen.TASK_TABLE, Seen.KILL_LINE) or holding.pod is first
     )
     return any(
-        holding.amount - history.size_at(holding.pod, moment) > grown
+        holding.amount - history.sizes_at(holding.pod.node_id, moment)[holding.pod] > grown
         for holding in at_onset
         if history
         and holding.pod

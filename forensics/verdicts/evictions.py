@@ -9,6 +9,7 @@ from forensics.evidence.containers import Run
 from forensics.evidence.index import Evidence
 from forensics.evidence.moments import Moment, is_after
 from forensics.evidence.pods import PodRecord, PodSpec
+from forensics.history.loading import history_of
 from forensics.mechanisms.eviction import over_request
 from forensics.occurrences.evictions import Cycle, Eviction, is_bare_condition, pressure_cause, resource_of
 from forensics.occurrences.survivors import had_run
@@ -50,12 +51,14 @@ class Decided(Enum):
     NO_RIVAL = auto()
     BY_REQUEST = auto()
     BY_PRIORITY = auto()
+    BY_SAMPLES = auto()
     UNKNOWN = auto()
 
 
 _RANKED_BY: dict[Decided, Literal["request", "priority", "usage"]] = {
     Decided.BY_REQUEST: "request",
     Decided.BY_PRIORITY: "priority",
+    Decided.BY_SAMPLES: "usage",
 }
 
 
@@ -153,6 +156,8 @@ def _is_all_it_used(evidence: Evidence, verdict: EvictionVerdict) -> bool:
 
 def _ranking(evidence: Evidence, cycle: Cycle, rank: int, verdict: EvictionVerdict) -> list[RankedPod]:
     line, facts, rows = cycle.line(Kind.PODS_RANKED) or cycle.lines[0], verdict.facts, []
+    history = history_of(evidence) if verdict.cause is Cause.MEMORY_PRESSURE and len(cycle.ranking) > 1 else None
+    sampled = history.sizes_at(verdict.pod.node_id, verdict.at) if history else {}
     for at, name in enumerate(cycle.ranking, 1):
         pod = verdict.pod if at == rank else evidence.identity.pod_named(name, line)
         spec = evidence.spec_at(pod, verdict.at)
@@ -168,6 +173,7 @@ def _ranking(evidence: Evidence, cycle: Cycle, rank: int, verdict: EvictionVerdi
                 priority=spec.shown.priority,
                 exempt=is_exempt if is_exempt or pod.snapshots or at == rank else None,
                 evicted=at == rank,
+                sampled_bytes=(sampled.get(pod) or None) if pod else None,
             )
         )
     if verdict.cause in IN_BYTES:
@@ -180,6 +186,13 @@ def _ranking(evidence: Evidence, cycle: Cycle, rank: int, verdict: EvictionVerdi
     return rows
 
 
+def _is_further_over(own: RankedPod, rival: RankedPod) -> bool:
+    used = own.usage_bytes or own.sampled_bytes
+    if not used or not rival.sampled_bytes or own.request_bytes is None or rival.request_bytes is None:
+        return False
+    return used - own.request_bytes > rival.sampled_bytes - rival.request_bytes
+
+
 def _place(rows: list[RankedPod], rank: int, *, is_cut: bool) -> Ranking:
     own, before = rows[rank - 1], rows[: rank - 1]
     rival = next((row for row in rows[rank:] if not row.exempt), None)
@@ -189,6 +202,8 @@ def _place(rows: list[RankedPod], rank: int, *, is_cut: bool) -> Ranking:
         decided = Decided.BY_REQUEST
     elif own.priority is not None and rival.priority is not None and own.priority < rival.priority:
         decided = Decided.BY_PRIORITY
+    elif own.over_request and own.priority == rival.priority is not None and _is_further_over(own, rival):
+        decided = Decided.BY_SAMPLES
     else:
         decided = Decided.UNKNOWN
     ranked = Count(len(rows), None if is_cut else len(rows))

@@ -307,6 +307,8 @@ class _Reader:
     def starts_another(self, parsed: _Parsed, margin: int) -> bool:
         if parsed.key == "Status":
             return "phase" in self.tree.get("status", {}) and self.free_text_at is None
+        if parsed.key == "State":  # Nothing says that two containers without names are of one pod.
+            return bool(self.container and not self.container[1]["name"] and "state" in self.container[1])
         is_nested = self.free_text_at is not None or self.section in ("Involved Object", "Volumes")
         return bool(self.tree or self.found.has_events or self.has_rows) and not (is_nested and parsed.indent > margin)
 
@@ -321,7 +323,7 @@ def descriptions(lines: Sequence[Line]) -> Iterator[Description]:
             if ":" in line or reader.tree or reader.free_text or "Pressure" in line or "True" in line
             else ()
         )
-        if parts and parts[0].key in ("Name", "Status") and reader.starts_another(parts[0], margin):
+        if parts and parts[0].key in ("Name", "Status", "State") and reader.starts_another(parts[0], margin):
             reader.found.lines = list(lines[start:at])
             yield reader.found
             reader, start = _Reader(), at
@@ -337,4 +339,4 @@ def descriptions(lines: Sequence[Line]) -> Iterator[Description]:
 
 def _words_read(message: str) -> int:
     reading = read_notice(None, message)
-    return len(reading[1].replace(" ", "")) if reading else 0
+    return len(repr(reading[0])) if reading else 0

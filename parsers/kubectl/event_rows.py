@@ -25,6 +25,7 @@ _HEADER = regex(r"\s*(?:Events:\s*$|Type\s+Reason\s+Age)")
 _NO_CONTINUATION = regex(r"\s*(?:$|[A-Z][\w ]*:\s|\.\.\.|[A-Z ]{12})")
 _LEADING_AGE = regex(rf"[\s|]*(?:{AGE}(?: ago)?|<\w+>)(?: \(x\d+ over [^)]{{1,12}}\))?(?=\s|$)")
 _REPEATS = regex(r"\(x(\d{1,12}) over ")
+_COMBINED_AFTER = 10  # Similar events.
 _OLD_COUNT = regex(rf"{AGE}\s+(\d{{1,12}})\s")
 _WIDE_END = regex(rf"\s({AGE})\s+(\d{{1,12}})\s+\S+\.[0-9a-f]{{16}}$")
 _FIRST_WORD = regex(rf"\s*([a-z][a-z0-9-]*)\s+(?:{AGE}\s|<|\d{{4}}-)")
@@ -37,7 +38,9 @@ _ROUTINE = frozenset({
     "Pulling", "Pulled", "Created", "Started", "SuccessfulCreate", "SuccessfulDelete", "ScalingReplicaSet", "Completed",
     "SawCompletedJob", "AddedInterface", "SuccessfulAttachVolume",
 })  # fmt: skip
-_STATED_ALONE = frozenset({Kind.SYSTEM_OOM, Kind.GC_FELL_SHORT, Kind.RECLAIM_STARTED, Kind.START_OOM_KILLED})
+_STATED_ALONE = frozenset(
+    {Kind.SYSTEM_OOM, Kind.GC_FELL_SHORT, Kind.RECLAIM_STARTED, Kind.START_OOM_KILLED, Kind.PROBE_RESTART}
+)
 _STATED_OF_A_POD = frozenset({
     Kind.LOW_ON_RESOURCE, Kind.OVER_EMPTYDIR_LIMIT, Kind.OVER_POD_STORAGE, Kind.OVER_CONTAINER_STORAGE, Kind.REJECTED,
     Kind.KUBELET_PREEMPTED, Kind.TAINT_EVICTED, Kind.PREEMPTED, Kind.SHUT_DOWN,
@@ -135,7 +138,8 @@ def _times(before: str, after: str) -> Fields:
         filter(None, map(stamps.stamp, _ISO.findall(before))), key=lambda stamp: -(stamp.wall_us or 0)
     )
     fields: Fields = {"stamp": times[0], "first": times[-1]} if times else {}
-    fields["count"] = integer(count[1]) if count else integer(wide[2]) if wide else None
+    combined = _COMBINED_AFTER if "(combined from similar events)" in after else None
+    fields["count"] = integer(count[1]) if count else integer(wide[2]) if wide else combined
     return fields
 
 

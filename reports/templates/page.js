@@ -2,7 +2,7 @@
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 const form = document.getElementById("filters");
 const SELECTS = ["namespace", "workload", "node", "kind"];
-const FILTERS = [...SELECTS, "name", "mark"];
+const FILTERS = [...SELECTS, "name", "mark", "problem"];
 const PAGE = 20;
 const MOST_SUGGESTIONS = 2000;
 const number = (amount) => amount.toLocaleString("en");
@@ -46,6 +46,12 @@ function tally(key) {
   return counts;
 }
 
+// Without new words, an element gets back those that it came with.
+function reword(element, words) {
+  element.dataset.whole ??= element.textContent;
+  element.textContent = words || element.dataset.whole;
+}
+
 // A problem stays if one of its findings does, or if the filter names its culprit.
 function showProblems(keys, matches) {
   const counts = tally("problem");
@@ -54,21 +60,36 @@ function showProblems(keys, matches) {
     element.hidden = !matches(element) && !counts.has(element.dataset.problem);
     if (!element.hidden) shown.add(element.dataset.problem);
     for (const link of all(".tally", element)) {
-      link.dataset.whole ??= link.textContent;
-      link.textContent = keys.length ? `${number(counts.get(element.id) || 0)} of ${link.dataset.whole}` : link.dataset.whole;
+      reword(link, keys.length && `${number(counts.get(element.id) || 0)} of ${link.dataset.whole ?? link.textContent}`);
     }
   }
   for (const panel of all("#fleet, #other-problems")) panel.hidden = !panel.querySelector(".filtered:not([hidden])");
+  for (const heading of all("#other-problems h2")) {
+    const amount = all("#other-problems .filtered:not([hidden])").length;
+    reword(heading, keys.length && counted(amount, all(".problem:not([hidden])").length ? "more problem" : "problem"));
+  }
   return shown.size;
 }
 
+function showMark(mark, its) {
+  mark.hidden = !its.length;
+  if (!mark.matches(".many")) return;
+  mark.dataset.label ??= mark.title;
+  const words = (element) => [...element.querySelector("summary").children].map((part) => part.textContent).join(", ");
+  const some = its.length === 1 ? words(its[0]) : `${number(its.length)} of ${mark.dataset.label}`;
+  reword(mark, String(its.length));
+  mark.title = mark.ariaLabel = mark.textContent === mark.dataset.whole ? mark.dataset.label : some;
+}
+
 function showTimeline() {
-  const counts = tally("mark");
-  for (const mark of all(".mark")) {
-    mark.hidden = !counts.has(mark.dataset.mark);
-    if (mark.matches(".many")) mark.textContent = counts.get(mark.dataset.mark) || "";
-  }
+  const ofMark = Map.groupBy(matching, (element) => element.dataset.mark);
+  const its = (mark) => ofMark.get(mark.dataset.mark) || [];
+  for (const mark of all(".mark")) showMark(mark, its(mark));
   for (const lane of all(".lane:not(.ticks)")) lane.hidden = !lane.querySelector(".mark:not([hidden])");
+  for (const lane of all(".lane.shared")) {
+    const names = [...new Set(all(".mark", lane).flatMap(its).map((element) => element.dataset.lane))];
+    lane.firstChild.textContent = lane.ariaLabel = names.length === 1 ? names[0] : `${number(names.length)} others`;
+  }
   const nodes = tally("node");
   for (const event of all(".around li")) event.hidden = !nodes.has(event.dataset.node);
 }
@@ -79,7 +100,10 @@ function showFindings(opened) {
     const kept = its.filter((element) => matching.has(element));
     const shown = new Set(kept.slice(0, room.get(group) || PAGE));
     if (kept.includes(opened)) shown.add(opened);
-    for (const element of its) element.hidden = !shown.has(element);
+    for (const element of its) {
+      element.hidden = !matching.has(element);
+      element.classList.toggle("later", !shown.has(element)); // Paper has room for it.
+    }
     group.hidden = !kept.length;
     const rest = group.querySelector(".rest");
     rest.hidden = shown.size === kept.length;
@@ -89,7 +113,8 @@ function showFindings(opened) {
 
 function showCounts(wanted, keys, problems) {
   const line = document.getElementById("showing");
-  const named = keys.map((key) => (key === "mark" ? "one mark of the timeline" : `${key} ${wanted[key]}`));
+  const chosen = (key) => form.elements[key].selectedOptions?.[0]?.text ?? wanted[key];
+  const named = keys.map((key) => ({ mark: "one mark of the timeline", problem: "one problem" })[key] ?? `${key} ${chosen(key)}`);
   line.hidden = !keys.length;
   line.querySelector("output").value =
     `Only ${named.join(", ")}: ${counted(problems, "problem")}, ${number(matching.size)} of ${counted(findings.length, "finding")}.`;
@@ -126,12 +151,14 @@ function route() {
   const focused = opened.matches("details") ? opened.querySelector("summary") : opened;
   if (focused === opened) opened.tabIndex = -1;
   focused.focus({ preventScroll: true });
+  opened.style.scrollMarginTop = `${(document.getElementById("showing")?.offsetHeight || 0) + 12}px`;
   opened.scrollIntoView();
 }
 
 function follow(link) {
   const at = link.getAttribute("href").slice(1);
   if (link.id === "clear") return go({});
+  if (link.matches(".lesser .tally")) return go({ ...state(), problem: link.closest(".lesser").id, at });
   if (!link.matches(".mark")) return go({ ...state(), at });
   const its = [...matching].filter((element) => element.dataset.mark === link.dataset.mark);
   go(its.length === 1 ? { ...state(), at: its[0].id } : { ...state(), mark: link.dataset.mark, at: "findings" });
@@ -181,6 +208,11 @@ function fillForm() {
     go(Object.fromEntries(new FormData(form)), isStillTyping ? "replaceState" : "pushState");
   });
   form.addEventListener("submit", (event) => event.preventDefault());
+  form.querySelector("button").onclick = () => {
+    document.body.classList.add("problems-alone");
+    print();
+  };
+  addEventListener("afterprint", () => document.body.classList.remove("problems-alone"));
   form.hidden = false;
 }
 

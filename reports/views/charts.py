@@ -118,13 +118,20 @@ def _holders(facts: OomFacts) -> Iterator[Chart]:
     yield Chart(title, ["Process", "Memory", "Score adj.", "Score"], rows, {}, 3 if facts.victim_reproduced else None)
 
 
+def _use(pod: RankedPod) -> int | None:
+    return pod.sampled_bytes if pod.usage_bytes is None else pod.usage_bytes
+
+
 def _ranked_row(pod: RankedPod, scale: float | None, *, weighs_requests: bool) -> Row:
-    usage, request = pod.usage_bytes, pod.request_bytes
+    usage, request = _use(pod), pod.request_bytes
     name = pod.pod + (" (evicted)" if pod.evicted else " (exempt)" if pod.exempt else "")
     if not weighs_requests:
         return Row([name, _spelled(pod.priority)], [], pod.evicted)
     over = {True: "yes", False: "no", None: _UNKNOWN}[pod.over_request]
-    cells = [name, over, _spelled(pod.priority), _spelled(usage, as_size=True), _spelled(request, as_size=True)]
+    used = f"{'about ' if usage and not pod.usage_bytes else ''}{_spelled(usage, as_size=True)}"
+    if pod.over_request is None and usage and request is not None:
+        over = "likely" if usage > request else "likely not"
+    cells = [name, over, _spelled(pod.priority), used, _spelled(request, as_size=True)]
     if not scale or usage is None:
         return Row(cells, [], pod.evicted, "use unknown" if scale else None)
     bars = [Bar("victim" if pod.evicted else "other", 0, _percent(usage, scale))]
@@ -138,8 +145,8 @@ def _ranking(finding: Finding, facts: EvictionFacts) -> Iterator[Chart]:
     ranking = facts.ranking[:_MOST_ROWS]
     weighs_requests = finding.cause in (Cause.MEMORY_PRESSURE, Cause.DISK_PRESSURE)
     scale = None
-    if weighs_requests and sum(pod.usage_bytes is not None for pod in ranking) > 1:  # A lone bar looks the largest.
-        scale = max(amount or 0 for pod in ranking for amount in (pod.usage_bytes, pod.request_bytes)) * _HEADROOM
+    if weighs_requests and sum(_use(pod) is not None for pod in ranking) > 1:  # A lone bar looks the largest.
+        scale = max(amount or 0 for pod in ranking for amount in (_use(pod), pod.request_bytes)) * _HEADROOM
     columns = ["Over its request", "Priority", "Used", "Requested"] if weighs_requests else ["Priority"]
     column, reason = _DECIDERS.get(facts.ranked_by, (None, None))
     place = "first" if facts.rank == 1 else f"number {facts.rank}" if facts.rank else "listed"

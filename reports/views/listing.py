@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from reports.document import Finding
 from reports.facts import DeletionFacts, OomFacts
-from reports.spelling import qualified
+from reports.spelling import qualified, subject
 from reports.views.outline import Outline
 from reports.views.topics import Topic
 
@@ -69,7 +69,12 @@ def listing(outline: Outline) -> FindingList:
 
 def own_names(finding: Finding) -> str:
     """Return what a reader may type to find it. The names of other pods in its evidence are not among them."""
-    names = [finding.pod, finding.namespace and qualified(finding.namespace, finding.pod), finding.image]
+    names = [
+        subject(finding),
+        finding.pod,
+        finding.namespace and qualified(finding.namespace, finding.pod),
+        finding.image,
+    ]
     if isinstance(finding.facts, DeletionFacts):
         names += finding.facts.names or ()
     elif isinstance(finding.facts, OomFacts) and not finding.pod:

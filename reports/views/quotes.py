@@ -8,6 +8,8 @@ from reports.spelling import printable
 _LONGEST_NAME = 32
 _LONG_ID = re.compile(r"(?<![0-9a-f])([0-9a-f]{12})[0-9a-f]{52}(?![0-9a-f])")
 _ESCAPED_QUOTE = re.compile(r'\\+"')
+_ESCAPED_SIGN = re.compile(r"\\+u00(3[ce]|26)")  # Go's encoder escapes these three.
+_CLOSES_FIRST = re.compile(r'[^"]*[\w.)\]]"(?: |$)')
 # A cgroup's parents, which systemd repeats at the start of a pod's own name.
 _CGROUP_PATH = re.compile(r"(?<=_memcg=)/[^\s,=]+(?=/[^\s,=/]+(?:[\s,]|$))")
 _SLICE_PARENTS = re.compile(r"(?<=_memcg=\.\.\.)/kubepods(?:-[a-z]+)?(?=-pod)")
@@ -29,17 +31,29 @@ def short_place(cited: Citation) -> str:
     return f"{name}:{cited.line}" if cited.line else name
 
 
+def readable(line: str) -> str:
+    r"""Return a line without the escapes of the JSON around it, and with the quotation marks that its excerpt cut.
+
+    >>> readable(r'failed in a row\" err=\"usage \u003e limit')
+    '"...failed in a row" err="usage > limit..."'
+    """
+    text = _ESCAPED_SIGN.sub(lambda found: chr(int(found[1], 16)), _ESCAPED_QUOTE.sub('"', printable(line)))
+    if _CLOSES_FIRST.match(text):
+        text = f'"...{text}'
+    return f'{text.removesuffix(" ...")}..."' if text.count('"') % 2 else text
+
+
 def shortened(line: str, most_characters: int | None = None) -> str:
     """Return a line without its noise. Three dots stand wherever something was left out.
 
     >>> shortened("oom-kill:constraint=CONSTRAINT_MEMCG,nodemask=(null),oom_memcg=/a/b,task_memcg=/a/b/c,pid=5")
     'oom-kill:constraint=CONSTRAINT_MEMCG,...,oom_memcg=.../b,task_memcg=.../c,pid=5'
     """
-    text = _ESCAPED_QUOTE.sub('"', " ".join(printable(line).split()))
+    text = readable(" ".join(line.split()))
     text = _NOISE.sub(lambda found: f"{found[0][0]}...", text)
     text = _SLICE_PARENTS.sub("", _CGROUP_PATH.sub("...", text))
     text = _LONG_ID.sub(r"\1...", text).removesuffix(",")
     if most_characters is None or len(text) <= most_characters:
         return text
     last_gap = max(text.rfind(" ", 0, most_characters), text.rfind('",', 0, most_characters) + 1)
-    return f"{text[:last_gap]} ..." if last_gap > 0 else text
+    return readable(f"{text[:last_gap]} ...") if last_gap > 0 else text

@@ -40,6 +40,7 @@ class Lane(NamedTuple):
     marks: list[TimelineMark]
     rows: int
     uncovered: list[tuple[float, float]]  # Where its node's logs are silent.
+    is_shared: bool  # By the quieter workloads and nodes.
 
 
 class Timeline(NamedTuple):
@@ -62,7 +63,7 @@ def _dated(finding: Finding) -> _Dated | None:
     return None
 
 
-def _lane_name(finding: Finding) -> str:
+def lane_name(finding: Finding) -> str:
     if finding.kind in _OF_NODES:
         return f"Node {finding.node}" if finding.node else "An unnamed node"
     return owner(finding)
@@ -130,7 +131,7 @@ def timeline(report: Report, findings: Sequence[Finding]) -> Timeline | None:
     scale = Scale(first - margin, last + margin)
     by_name: dict[str, list[_Dated]] = defaultdict(list)
     for other in dated:
-        by_name[_lane_name(other.finding)].append(other)
+        by_name[lane_name(other.finding)].append(other)
     if len(by_name) > _MOST_LANES:
         names = sorted(by_name, key=lambda name: -len(by_name[name]))
         quieter = [dated for name in names[_MOST_LANES - 1 :] for dated in by_name[name]]
@@ -139,7 +140,8 @@ def timeline(report: Report, findings: Sequence[Finding]) -> Timeline | None:
     lanes = []
     for name, members in by_name.items():
         marks = _stacked(members, scale) or _counted(members, scale)
-        lanes.append(Lane(name, marks, max(mark.row for mark in marks) + 1, _uncovered(report, members, scale)))
+        rows, is_shared = max(mark.row for mark in marks) + 1, lane_name(members[0].finding) != name
+        lanes.append(Lane(name, marks, rows, _uncovered(report, members, scale), is_shared))
     marks = [mark for lane in lanes for mark in lane.marks]
     return Timeline(
         short_span(epoch_time(first), epoch_time(last)) or "",

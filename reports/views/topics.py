@@ -7,7 +7,7 @@ from msgspec import Struct
 from reports.document import Finding, Incident, Report, StoryLine
 from reports.parts import Detail, Missing
 from reports.problems import Action, Party, Problem, ProblemFacts
-from reports.spelling import short_span, subject, where
+from reports.spelling import owner, short_span, subject, where
 from reports.views.folding import fold
 from reports.views.trends import ranked
 
@@ -35,6 +35,11 @@ class Topic(Struct, frozen=True):
         """Say where and when it happened, as far as that is known."""
         problem = self.problem
         return ", ".join(filter(None, [where(problem.nodes), short_span(problem.first, problem.last)]))
+
+    @property
+    def harmed(self) -> list[str]:
+        """Return each workload that lost a pod or a process, the culprit too."""
+        return list({owner(finding): None for finding in self.findings if finding.pod})
 
     @property
     def action_label(self) -> str:

@@ -8,7 +8,10 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect, sync_playwright
 from support import CAPTURES, DEMO, FIXTURES, hostile_pods, program, run
+from support.objects import listing, pod
 from support.saved_reports import saved_fleet
+
+from reports.views.quotes import readable
 
 PAGES = {
     "demo": lambda: (["demo"], None),
@@ -17,6 +20,8 @@ PAGES = {
     "disk": lambda: (["analyze", CAPTURES["disk-pressure"]], None),
     "bare status": lambda: (["analyze", FIXTURES / "pastes" / "describe-on-one-line.txt"], None),
     "no incident": lambda: (["analyze", CAPTURES["healthy"]], None),
+    "every capture": lambda: (["analyze", *CAPTURES.values()], None),
+    "many problems": lambda: (["analyze", "-"], many_workloads()),
     "fleet": lambda: (["analyze", "-"], saved_fleet(600)),
     "saved by 0.1.0": lambda: (["analyze", FIXTURES / "stored" / "1" / "report.json"], None),
     "hostile": lambda: (["analyze", "-"], hostile_pods()),
@@ -33,6 +38,12 @@ FLAGS = [
 DESKTOP, PHONE, A4 = 1280, 390, 688  # A4 is less its margins.
 at_both_widths = pytest.mark.parametrize("width", [DESKTOP, PHONE])
 BOXES = "all => all.map(each => each.getBoundingClientRect().toJSON())"
+
+
+def many_workloads():
+    """Return 30 workloads with one OOM kill each, all in one minute."""
+    pods = [pod(f"app-{at}", kind=None) for at in range(30)]
+    return listing(*pods)
 
 
 @cache
@@ -159,7 +170,7 @@ def test_back_reload_and_print_keep_the_filter(show, width):
     expect(visible(page, ".finding")).to_have_count(2)
     assert page.input_value("[name=workload]") == ""
     page.emulate_media(media="print")
-    assert visible(page, "output").inner_text().startswith("Only kind eviction")
+    assert visible(page, "output").inner_text().startswith("Only kind Eviction")
     page.emulate_media(media="screen")
     page.click("#clear")
     assert visible(page, ".finding").count() == 9
@@ -222,7 +233,7 @@ def test_each_of_many_like_findings_has_a_link_its_own_time_and_its_quoted_line(
         opened = show(name, width, at=f"#{last['id']}").locator(".finding.target")
         expect(opened).to_be_in_viewport()
         assert last["time"][11:19] in opened.locator(".when").inner_text()
-        assert last["evidence"][0]["text"] in opened.locator(".quotes").inner_text()
+        assert readable(last["evidence"][0]["text"]) in opened.locator(".quotes").inner_text()
         assert opened.locator("a.id").get_attribute("href") == f"#{last['id']}"
 
 
@@ -279,6 +290,7 @@ def test_it_reads_without_javascript(show):
 def test_copy_gives_the_command_as_the_report_has_it(show, width):
     page = show("demo", width, permissions=["clipboard-read", "clipboard-write"])
     command = json.loads(output("demo", "json"))["problems"][0]["actions"][0]["command"]
+    page.evaluate("document.querySelectorAll('.fix details').forEach(each => each.open = true)")
     button = page.locator(".fix").first.locator(".copyable button").last
     button.click()
     expect(button).to_have_text("Copied")
@@ -306,3 +318,89 @@ def test_hostile_names_are_shown_as_text(show):
     page = show("hostile")
     assert "<script>alert(1)</script>" in page.locator(".problem h2").first.inner_text()
     assert (page.locator("img").count(), page.locator("script").count()) == (0, 1)
+
+
+def test_every_count_and_label_follows_a_filter(show):
+    page = show("many problems")
+    assert visible(page, ".lane.shared > span").inner_text() == "11 others"
+    page.fill("[name=name]", page.locator("#other-problems .lesser").last.get_attribute("data-workload"))
+    alone = subjects(page)
+    assert visible(page, ".lane:not(.ticks) > span").all_inner_texts() == alone
+    assert page.inner_text("#other-problems h2") == "1 problem"
+    assert alone[0] in visible(page, ".mark").get_attribute("title")
+    page.select_option("[name=kind]", "oom_kill")
+    assert "kind OOM kill" in page.inner_text("output")
+    page.click("#clear")
+    assert page.inner_text("#other-problems h2") == "10 more problems"
+    assert visible(page, ".mark.many").get_attribute("title").startswith("11 findings")
+
+
+def test_a_lesser_problem_has_its_link_its_proof_and_its_findings(show):
+    page = show("many problems")
+    problem = page.locator("#other-problems details.lesser").first
+    problem.locator("> summary").click()
+    assert problem.locator("a.id").get_attribute("href") == f"#{problem.get_attribute('id')}"
+    problem.locator(".proof > summary").last.click()
+    assert "OOMKilled" in problem.locator(".quotes").inner_text()
+    problem.locator(".tally").click()
+    [subject] = subjects(page)
+    assert subject in problem.locator("> summary").inner_text()
+
+
+def test_every_suggestion_finds_something(show):
+    page = show("every capture")
+    suggestions = page.eval_on_selector_all("datalist option", "all => all.map(each => each.value)")
+    assert any(" " in name for name in suggestions)
+    for name in suggestions:
+        page.fill("[name=name]", name)
+        assert name in subjects(page)
+
+
+def test_a_ranking_takes_from_the_samples_what_the_kubelet_left_out(show):
+    first = next(finding for finding in findings_of("neighbours") if finding["pod"] == "preview")
+    chart = show("neighbours", at=f"#{first['id']}").locator(".finding.target figure")
+    assert "further over its request" in chart.locator("figcaption").inner_text()
+    assert chart.locator("rect").count() > 2
+    assert "about " in chart.inner_text()
+
+
+def test_a_problem_names_every_pod_that_it_hit(show):
+    assert "shop/thumbnailer and shop/cart" in show("demo").locator(".problem dl").first.inner_text()
+
+
+def test_proof_has_whole_quotation_marks_no_escapes_and_its_time(show):
+    page = show("every capture")
+    quoted = page.locator(".quotes code").all_text_contents()
+    assert [text for text in quoted if '\\"' in text or text.count('"') % 2] == []
+    assert "UTC" in show("demo").locator(".problem .quotes .when").first.text_content()
+
+
+def test_on_a_phone_the_banner_leaves_a_findings_title_free_and_no_word_is_broken(show):
+    page = show("every capture", PHONE)
+    page.select_option("[name=kind]", "eviction")
+    page.fill("[name=name]", "shop")
+    visible(page, ".mark").first.click()
+    banner, title = (page.locator(it).bounding_box() for it in ("#showing", ".finding.target > summary"))
+    assert title["y"] >= banner["y"] + banner["height"]
+    page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
+    broken = """all => all.flatMap(cell => [...cell.childNodes]).filter(node => node.data).flatMap(node =>
+        [...node.data.matchAll(/[A-Za-z0-9]{2,}/g)].filter(word => {
+            const range = new Range();
+            range.setStart(node, word.index);
+            range.setEnd(node, word.index + word[0].length);
+            return range.getClientRects().length > 1;
+        }).map(String))"""
+    assert page.eval_on_selector_all("td:not(.place)", broken) == []
+
+
+def test_print_holds_every_finding_or_the_problems_alone(show):
+    page = show("fleet")
+    page.evaluate("() => { window.print = () => {} }")
+    assert visible(page, ".finding").count() < 600
+    page.emulate_media(media="print")
+    assert (visible(page, ".finding").count(), visible(page, ".rest").count()) == (600, 0)
+    page.emulate_media(media="screen")
+    page.click("#print-problems")
+    page.emulate_media(media="print")
+    assert visible(page, ".finding").count() == 0
+    assert visible(page, ".problem").count() > 1

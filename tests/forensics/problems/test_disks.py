@@ -117,3 +117,16 @@ def test_audit_says_when_a_filling_disk_reaches_its_thresholds(gib_per_hour, war
     (tmp_path / "metrics.json").write_text(answer(disk))
     (tmp_path / "nodes.json").write_text(listing(node()))
     assert [check["check"] for check in document("audit", tmp_path)["checks"] if "disk" in check["check"]] == warned
+
+
+def test_one_scrape_in_a_nodes_folder_names_the_writer(tmp_path):
+    folder = tmp_path / "nodes" / analyze(*files("volume"))["findings"][0]["node"]
+    folder.mkdir(parents=True)
+    for path in files("volume"):
+        own = path.name.startswith(("stats", "kubelet", "configz"))
+        ((folder if own else tmp_path) / path.stem).write_bytes(gzip.decompress(path.read_bytes()))
+    (tmp_path / "collection.json").write_text("{}")
+    labels = 'container="postgres",device="/dev/vda",id="/kubepods/x",image="db",name="c",namespace="db",pod="orders-0"'
+    (folder / "cadvisor.txt").write_text(f"container_fs_writes_bytes_total{{{labels}}} 1.2e+09\n")
+    problem = worst(tmp_path)
+    assert (problem["culprit"]["name"], problem["basis"]) == ("StatefulSet/orders", "likely")
