@@ -42,7 +42,7 @@ _DOCUMENT_SIGNS = (
     "imageGC", "eviction-hard", "eviction-soft", "image-gc-", "Mounted on", "IMAGE ID",
     "% /", "\t/var", "G\t", "G    /", "G     /", "M    /", "RECLAIMABLE", "journals take up", "(deleted)",
     "imageFilesystems", "buff/cache", "limits:", "Limits:", "MEMORY(bytes)", "CrashLoopBackOff ", "repoTags",
-    "nodeName",
+    "nodeName", " probe, will be restarted",
     "The node ", "System OOM", "Attempting to reclaim", "ailed to garbage collect", "Insufficient free disk",
     "ephemeral", "Usage of EmptyDir", "Preempted ", "Marking for deletion", "OOM-killed", "Pressure ", "/eviction",
     "node shutdown", "kubeletconfig", " Normal Node", "Warning System", "Warning Evict",

@@ -1,6 +1,7 @@
 """The HTML in real headless Chromium, on a desktop, on a phone and in print."""
 
 import json
+import re
 from functools import cache
 from itertools import combinations
 
@@ -323,7 +324,7 @@ def test_hostile_names_are_shown_as_text(show):
 def test_every_count_and_label_follows_a_filter(show):
     page = show("many problems")
     assert visible(page, ".lane.shared > span").inner_text() == "11 others"
-    page.fill("[name=name]", page.locator("#other-problems .lesser").last.get_attribute("data-workload"))
+    page.fill("[name=name]", re.search(r"app-\d+", page.locator("#other-problems summary").first.inner_text())[0])
     alone = subjects(page)
     assert visible(page, ".lane:not(.ticks) > span").all_inner_texts() == alone
     assert page.inner_text("#other-problems h2") == "1 problem"

@@ -78,4 +78,4 @@ def test_a_crash_loops_message_names_the_status_around_it():
 
 
 def test_a_probes_message_alone_is_no_refusal():
-    assert "liveness" in said("6/11/2020, 17:52:33.000 Container ovs failed liveness probe, will be restarted\n")
+    assert "No eviction" in said("6/11/2020, 17:52:33.000 Container ovs failed liveness probe, will be restarted\n")
