@@ -136,3 +136,13 @@ def children_killed(count: int) -> dict[str, Iterator[bytes]]:
         "kernel.log": (report.encode() for report in reports),
         "pods.json": iter([(DEMO / "pods.json").read_bytes()]),
     }
+
+
+def du_lines(count: int) -> Iterator[bytes]:
+    """Yield `du -k` of a node whose images hold very many folders, children first."""
+    snapshots = "/var/lib/containerd/io.containerd.snapshotter.v1.overlayfs/snapshots"
+    layers = max(1, count // 1001)
+    for layer in range(layers):
+        yield "".join(f"8\t{snapshots}/{layer}/fs/lib/module{at}\n" for at in range(1000)).encode()
+        yield f"8004\t{snapshots}/{layer}\n".encode()
+    yield "".join(f"{8004 * layers}\t{path}\n" for path in (snapshots, "/var/lib/containerd", "/var", "/")).encode()

@@ -6,6 +6,7 @@ import random
 import shlex
 import uuid
 from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
 
 MAXIMA = shlex.quote(".data.result[] | [.metric.pod, (.values | map(.[1] | tonumber) | max)]")
 
@@ -54,3 +55,28 @@ def answer(samples: int) -> Iterator[bytes]:
     for number in range(max(1, samples // (_POINTS * _SERIES_OF_A_POD))):
         yield (("," if number else "") + ",".join(_pod(number))).encode()
     yield b"]}}"
+
+
+def short_lived_pods(count: int) -> dict[str, Iterator[bytes]]:
+    """Return the samples and events of pods that live four minutes on three nodes. Every tenth is evicted."""
+    series, events = [], []
+    for number in range(count):
+        noise, node, start = random.Random(number), f"node-{number % 3}", number // 3 * 2
+        name, uid = f"job{number % 7}-{number}", str(uuid.UUID(int=noise.getrandbits(128)))
+        step = (400 if number % 10 == 0 else 4) << 20
+        sizes = [(start + at, (50 << 20) + at * step + noise.randrange(256) * 4096) for at in range(8)]
+        path = f"/kubepods/burstable/pod{uid}/{hashlib.sha256(name.encode()).hexdigest()}"
+        labels = {"namespace": "ci", "pod": name, "node": node, "container": "app", "id": path}
+        series.append(_series("container_memory_working_set_bytes", labels, sizes))
+        time = f"{datetime.fromtimestamp(_START_S + (start + 7) * _INTERVAL_S + 5, UTC):%FT%T}Z"
+        message = (
+            "The node was low on resource: memory. Threshold quantity: 100Mi, available: 90000Ki. Container app was"
+            f" using {sizes[-1][1] >> 10}Ki, request is 64Mi, has larger consumption of memory."
+        )
+        about = {"kind": "Pod", "namespace": "ci", "name": name, "uid": uid}
+        event = {"kind": "Event", "involvedObject": about, "reason": "Evicted", "message": message}
+        if number % 10 == 0:
+            events.append(event | {"source": {"component": "kubelet", "host": node}, "lastTimestamp": time})
+    matrix = f'{{"status":"success","data":{{"resultType":"matrix","result":[{",".join(series)}]}}}}'
+    listed = json.dumps({"apiVersion": "v1", "kind": "List", "items": events}, indent=4)
+    return {"metrics.json": iter([matrix.encode()]), "events.json": iter([listed.encode()])}

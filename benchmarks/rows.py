@@ -149,6 +149,10 @@ def _object_rows(size: int, scaled: Callable[[int], int]) -> Iterator[Row]:
     yield Row(f"{samples:,} samples", make, f"{_ANALYZE} metrics.json", jq)
     yield Row("samples, small", partial(_write, "few.json", metrics.answer(1)), f"{_ANALYZE} few.json")
     yield _growth("OOM reports", _oom_storm, scaled(20_000))
+    yield _growth("short-lived pods", metrics.short_lived_pods, scaled(3000))
+    lines, events_file = scaled(1_000_000), inputs.LAB / "disk-pressure" / "input" / "events.json"
+    make = partial(_write, "du.txt", inputs.du_lines(lines))
+    yield Row(f"du, {lines:,} lines", make, f"{_ANALYZE} du.txt {events_file}")
     yield _growth("evictions of one name", inputs.one_name_evicted, scaled(2000))
     yield _growth("deletions of eight images", inputs.same_images_deleted, scaled(5000))
     yield _growth("kills in one container", inputs.children_killed, scaled(5000))

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
+from functools import partial
 from typing import IO
 
 from parsers.detect import TextReader
@@ -14,6 +15,7 @@ from parsers.files.streams import Progress, Stream
 from parsers.patterns import regex
 from parsers.records.sources import FileError, Records
 
+SHARE_BYTES = 32 << 20  # For less, another process starts too late to help.
 RECORDS_HEADER = b'{"kube_inquest_frames":'
 # Our own reports quote evidence, and must not be taken for it.
 _OWN_OUTPUT = regex(
@@ -44,6 +46,46 @@ def read_source(source: Input, progress: Progress | None = None) -> Records:
     except OSError as error:
         records.problems.append(FileError(name, f"cannot be read ({error.strerror or error})", skipped=True))
     return records
+
+
+def work_of(source: Input) -> int:
+    """Return about how many bytes of plain text take as long to read."""
+    return (source.size or 0) * (10 if source.name.endswith(("z", "zip", "zst", "bz2")) else 1)
+
+
+def _read_each(sources: list[Input]) -> list[Records]:
+    return [read_source(source) for source in sources]
+
+
+def _shares(sources: list[Input]) -> list[list[Input]]:
+    """Return what each helper is to read. The longest file stays here, where its records need no pickling."""
+    local = sorted((source for source in sources if source.size and "://" not in source.name), key=work_of)
+    if sum(map(work_of, local[:-1])) < SHARE_BYTES:
+        return []
+    from parsers.processes import spare_cores
+
+    shares: list[list[Input]] = [[] for _ in range(spare_cores() + 1)]
+    loads = [0] * len(shares)
+    for source in reversed(local):
+        shares[least := loads.index(min(loads))].append(source)
+        loads[least] += work_of(source)
+    return [share for share, load in zip(shares[1:], loads[1:], strict=True) if load >= SHARE_BYTES // 2]
+
+
+def read_sources(sources: list[Input], progress: Progress | None = None) -> list[Records]:
+    """Return each file's records, in the order given."""
+    done: dict[Input, Records] = {}
+    if shares := _shares(sources):
+        from parsers.processes import elsewhere
+
+        theirs = {source for share in shares for source in share}
+        with elsewhere([partial(_read_each, share) for share in shares]) as results:
+            done = {source: read_source(source, progress) for source in sources if source not in theirs}
+            for share, result in zip(shares, results, strict=True):
+                done.update(zip(share, result() or (), strict=False))
+                if progress:
+                    progress(sum(source.size or 0 for source in share if source in done))
+    return [done.pop(source) if source in done else read_source(source, progress) for source in sources]
 
 
 def _read(name: str, stream: Stream, records: Records, depth: int, file: IO[bytes] | None = None) -> None:

@@ -19,7 +19,7 @@ from parsers.exports.copies import leave_out_copies
 from parsers.files.limits import UnreadableError
 from parsers.files.listing import Input, inputs
 from parsers.files.streams import Progress
-from parsers.read import read_source
+from parsers.read import read_source, read_sources, work_of
 from parsers.records.sources import Records
 from reports.document import Report
 
@@ -53,10 +53,8 @@ def listed_inputs(paths: Sequence[str], output_file: str | None = None) -> list[
 
 @contextmanager
 def _progress(found: list[Input]) -> Iterator[Progress | None]:
-    # Compressed bytes take about ten times as long to read.
     total = sum(file.size or 0 for file in found)
-    work = sum((file.size or 0) * (10 if file.name.endswith(("z", "zip", "zst", "bz2")) else 1) for file in found)
-    if work < _LONG_READ_BYTES or not sys.stderr.isatty():
+    if sum(map(work_of, found)) < _LONG_READ_BYTES or not sys.stderr.isatty():
         yield None
         return
     with click.progressbar(length=total, label="Reading", file=sys.stderr, update_min_steps=total // 200 + 1) as bar:
@@ -75,8 +73,8 @@ def read_records(found: list[Input], scheduler: str | None = None) -> Records:
             raise Failure(str(error)) from None
     else:
         with _progress(found) as progress:
-            for file in found:
-                records.extend(read_source(file, progress))
+            for part in read_sources(found, progress):
+                records.extend(part)
     leave_out_copies(records)
     return records
 

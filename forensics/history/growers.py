@@ -6,7 +6,6 @@ took when it started or warmed up, and has held level since, is no growth howeve
 
 from collections.abc import Callable, Hashable, Sequence
 from itertools import pairwise
-from statistics import median
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -105,13 +104,14 @@ class NodeGrowth:
         total = reading.total or added(reading.pods.values(), len(self._times))
         self._scale = node.capacity_bytes or capacity_bytes or max(filter(None, total), default=0)
         self._height = _height(total, self._scale)
-        intervals = [track.last.interval_ms for track in node.runs] or [0]
-        self._jump_ms = max(_JUMP_MS, round(_JUMP_INTERVALS * median(intervals)))
+        self._jump_ms = max(_JUMP_MS, round(_JUMP_INTERVALS * node.interval_ms))
 
     def _rise(self, sizes: Sizes) -> _Rise:
         return _latest_rise(self._times, sizes, self._height, self._jump_ms)
 
     def _of_holder(self, tracks: dict[Track, Sizes]) -> _Rise:
+        if all(sizes[-1] == 0 for sizes in tracks.values()):
+            return _Rise(0, 0, 0)
         sizes = added(tracks.values(), len(self._times))
         # What it took as it started is left out, unless it started just before the shortage.
         born = next((at for at, size in enumerate(sizes) if size), 0)

@@ -1,9 +1,11 @@
 """A node's memory by who held it, at common times."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
+from math import inf
+from statistics import median
 from typing import NamedTuple
 
 import polars as pl
@@ -18,7 +20,7 @@ HolderOf = Callable[[PodKey], Hashable]
 
 
 class Reading(NamedTuple):
-    """Each track's sizes at some times. A container has zero outside its life, and None in a gap."""
+    """Each track's sizes at those times: zero outside its life and None in a gap. One that ran at none is absent."""
 
     pods: dict[Track, Sizes]
     total: Sizes | None
@@ -68,7 +70,20 @@ class NodeHistory:
         self.host = next((track for track in self._hosts if Metric.MEMORY_AVAILABLE in track.pieces), None)
 
     def has_series_of(self, pod: PodKey) -> bool:
-        return any(may_be_same_pod(track.pod, pod) for track in self.runs)
+        return any(may_be_same_pod(own, pod) for key in (pod.uid, pod.name) for own in self._pods.get(key, ()))
+
+    @cached_property
+    def _pods(self) -> dict[str | None, list[PodKey]]:
+        """Return the pods that have series, by their UID and by their name."""
+        found: dict[str | None, list[PodKey]] = defaultdict(list)
+        for track in self.runs:
+            for key in filter(None, (track.pod.uid, track.pod.name)):
+                found[key].append(track.pod)
+        return found
+
+    @cached_property
+    def interval_ms(self) -> float:
+        return median([track.last.interval_ms for track in self.runs] or [0])
 
     @cached_property
     def capacity_bytes(self) -> int | None:
@@ -101,30 +116,30 @@ class NodeHistory:
     def _samples(self) -> pl.DataFrame:
         return self._tracks.samples((number, *series) for number, series in enumerate(self._series))
 
+    @cached_property
+    def _lives(self) -> list[tuple[float, float]]:
+        """Return when each series' container ran. Other series have no bounds."""
+        return [
+            (track.first_ms, self.ends_ms[track] + track.last.interval_ms) if track in self.ends_ms else (-inf, inf)
+            for track, _ in self._series
+        ]
+
     def _at(self, times_ms: Sequence[int]) -> dict[tuple[Track, Metric], Sizes]:
-        """Return each series' newest sample at each of the times, which ascend."""
-        numbers = pl.DataFrame({"track": range(len(self._series))}, schema={"track": pl.Int32})
-        grid = pl.DataFrame({"at": times_ms}, schema={"at": pl.Int64}).join(numbers, how="cross").sort("at")
+        """Return each series' newest sample at each of the times, which ascend, unless it ran at none of them."""
+        spans = ((bisect_left(times_ms, start), bisect_right(times_ms, end)) for start, end in self._lives)
+        ran = {number: range(*span) for number, span in enumerate(spans) if span[0] < span[1]}
+        cells = [(number, at, times_ms[at]) for number, places in ran.items() for at in places]
+        grid = pl.DataFrame(cells, schema={"track": pl.Int32, "place": pl.Int32, "at": pl.Int64}, orient="row")
         rows = (
-            grid.join_asof(self._samples, left_on="at", right_on="time_ms", by="track", check_sortedness=False)
-            .group_by("track")
-            .agg("value", age_ms=pl.col("at") - pl.col("time_ms"))
+            grid.sort("at")
+            .join_asof(self._samples, left_on="at", right_on="time_ms", by="track", check_sortedness=False)
+            .select("track", "place", "value", pl.col("at") - pl.col("time_ms"))
         )
-        found = {}
-        for number, values, ages_ms in rows.iter_rows():
-            track, _ = series = self._series[number]
-            oldest_ms = holds_ms(track, at_its_coarsest=True)
-            sizes: Sizes = [
-                value if age is not None and age <= oldest_ms else None
-                for value, age in zip(values, ages_ms, strict=True)
-            ]
-            if (end_ms := self.ends_ms.get(track)) is not None:
-                end_ms += track.last.interval_ms
-                sizes = [
-                    size if track.first_ms <= at <= end_ms else 0 for at, size in zip(times_ms, sizes, strict=True)
-                ]
-            found[series] = sizes
-        return found
+        sizes: dict[int, Sizes] = {number: [0] * len(times_ms) for number in ran}
+        oldest_ms = {number: holds_ms(self._series[number][0], at_its_coarsest=True) for number in ran}
+        for number, at, value, age_ms in rows.iter_rows():
+            sizes[number][at] = value if age_ms is not None and age_ms <= oldest_ms[number] else None
+        return {self._series[number]: its for number, its in sizes.items()}
 
     def read(self, times_ms: Sequence[int], *, has_all_pods: bool, by_rss: bool = False) -> Reading:
         """Return who held the node's memory at these times.
@@ -136,12 +151,12 @@ class NodeHistory:
         def use(track: Track) -> Sizes:
             return (sizes.get((track, Metric.RSS)) if by_rss else None) or sizes[track, track.measure or Metric.RSS]
 
-        pods = {track: use(track) for track in self.runs}
+        pods = {track: use(track) for track, _ in sizes if track in self.ends_ms}
         summed = added(pods.values(), length)
         total = use(self.root) if self.root else None
         if not total and self.host and self.capacity_bytes:
             total = _less([self.capacity_bytes] * length, sizes[self.host, Metric.MEMORY_AVAILABLE])
-        in_pods = use(self.all_pods) if self.all_pods else summed if has_all_pods and pods else None
+        in_pods = use(self.all_pods) if self.all_pods else summed if has_all_pods and self.runs else None
         unseen = _less(in_pods, summed) if in_pods and self.all_pods else None
         if total and not in_pods:
             unseen = _less(total, summed)

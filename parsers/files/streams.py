@@ -34,6 +34,8 @@ class Stream:
         self.taken = 0
         self.failure: str | None = None
         self.path: str | None = None  # Of a plain file that holds these very bytes, and can be opened again.
+        self.stop: int | None = None  # Where it pauses, because another process reads on from there.
+        self.carried = 0  # Bytes by which its next block is longer.
         self.is_quick = False  # Its bytes need no unpacking, and cross no network.
         self.recut: Callable[[Iterator[bytes]], Iterator[bytes]] = iter  # Mends pieces where a record spans lines.
 
@@ -43,7 +45,9 @@ class Stream:
         return self.taken - len(self._ahead)
 
     def _more(self, size: int) -> bytes:
-        if self.failure:
+        if self.stop is not None:
+            size = min(size, self.stop - self.taken)
+        if self.failure or size <= 0:
             return b""
         try:
             data = self._read(size)
@@ -80,12 +84,23 @@ class Stream:
             missing -= len(data)
         return parts[1] if len(parts) == 2 and not parts[0] else b"".join(parts)
 
+    def count_as_read(self, size: int) -> None:
+        if self._progress:
+            self._progress(size)
+
     def push_back(self, data: bytes) -> None:
         self._ahead = data + self._ahead
 
     def blocks(self) -> Iterator[bytes]:
-        while data := self.read(PIECE_BYTES):
+        while data := self.read(PIECE_BYTES + self.carried):
+            self.carried = 0
             yield data
+
+
+def starting_at(file: IO[bytes], path: str, offset: int) -> Stream:
+    stream = Stream(file.read)
+    stream.taken, stream.path, stream.is_quick = file.seek(offset), path, True
+    return stream
 
 
 def from_blocks(blocks: Iterator[bytes], outer: Stream | None = None) -> Stream:

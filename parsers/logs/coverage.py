@@ -41,6 +41,7 @@ class CoverageTracker:
 
     def __init__(self, layout: Layout, formats: dict[str, None]) -> None:
         self._layout, self._formats = layout, formats
+        self.starts_midway = False
         self._edges = Ends()
         self._marks: list[Message] = []
         self._unmarked = 0  # Chunks to pass over before the next mark.
@@ -48,7 +49,7 @@ class CoverageTracker:
         self._sampled: dict[Channel | None, list[Entry]] = defaultdict(list)
 
     def feed(self, data: bytes, lines_before: int) -> None:
-        if not self._last:
+        if not self._last and not self.starts_midway:
             self._sample(data, lines_before, from_end=False)
         elif self._unmarked:
             self._unmarked -= 1
@@ -66,6 +67,10 @@ class CoverageTracker:
             self._marks.append(edge)
             is_a_record = self._layout.framing or data.startswith(b"{", start)
             self._unmarked = min(_BULKIEST, (stop - start) // _LINE_BYTES) if is_a_record else 0
+
+    def go_on_with(self, later: CoverageTracker) -> None:
+        """Take over what the tracker of the source's next part saw."""
+        self._marks, self._last = self._marks + later._marks, later._last
 
     def finish(self) -> list[Message]:
         for data, lines_before in self._last:

@@ -3,6 +3,7 @@
 import re
 from bisect import bisect
 from collections.abc import Callable, Generator, Iterable
+from contextlib import closing
 from functools import partial
 from itertools import chain, islice
 from typing import TYPE_CHECKING
@@ -53,12 +54,12 @@ class LogReader:
         self.drift_count = self.quoted_count = self.lines = 0
         self.holds_documents = False
         self._layout = Layout(source, framing, pointer)
-        self._coverage, self._familiar, self._routine = CoverageTracker(self._layout, self.formats), Familiar(), Ends()
+        self.coverage, self._familiar, self._routine = CoverageTracker(self._layout, self.formats), Familiar(), Ends()
         self._deferred_logs: list[DeferredLog] = []
         self._deferrer: Deferrer | None = None
         self._stream: Stream | None = None
         self._chunks = self._offset = 0
-        self._in_report = False
+        self.may_be_in_a_report = False
         self._section_edges: list[int] = []
 
     def chunks(self, stream: Stream, deferred_logs: list[DeferredLog]) -> Generator[Chunk]:
@@ -70,20 +71,21 @@ class LogReader:
             return
         from parsers.logs import scheduling
 
-        yield from scheduling.scanned(chain(first, pieces), self._scan, is_quick=stream.is_quick)
-
-    def _scan(self, index: int, piece: bytes) -> Chunk:
-        return scan.scanned(piece, with_joins=not self._deferrer or self._deferrer.wants_joins(index))
+        scheduling.keep_memory()
+        every = (piece for some in (first, pieces) for piece in some)
+        with closing(every if stream.is_quick else scheduling.read_ahead(every)) as arriving:
+            for piece in arriving:
+                yield scan.scanned(piece, with_joins=not self._deferrer or self._deferrer.wants_joins(self._chunks))
 
     def feed(self, chunk: Chunk) -> None:
         data, first = chunk.data, len(self.messages)
         hits = self._familiar.others(data, chunk.hits)
         opens_report = any(NEEDLES[index].opens_report for _, index in hits)
-        if opens_report or self._in_report:
+        if opens_report or self.may_be_in_a_report:
             hits = sorted(hits + scan.report_bodies(chunk))
-        self._in_report, self.holds_documents = opens_report, False
+        self.may_be_in_a_report, self.holds_documents = opens_report, False
         self.record_lines.clear()
-        self._coverage.feed(data, self.lines)
+        self.coverage.feed(data, self.lines)
         self._read_or_defer(chunk, hits)
         if chunk.coloured and not self.framing:
             written = chunk.coloured.split(b"\n")
@@ -99,7 +101,7 @@ class LogReader:
             read = partial(_read_deferred, self._layout, self._section_edges)
             self._deferred_logs.append(DeferredLog(self._layout.source, blocks, self._deferrer.samples, read))
         self._deferrer = self._stream = None
-        return sorted([*self.messages, *self._routine, *self._coverage.finish()], key=lambda message: message.position)
+        return sorted([*self.messages, *self._routine], key=lambda message: message.position)
 
     def _read_or_defer(self, chunk: Chunk, hits: list[Hit]) -> None:
         """Read the hits, with any join that shares a line with one. The other joins wait, if this is a plain log."""
