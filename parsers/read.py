@@ -10,7 +10,7 @@ from parsers.detect import TextReader
 from parsers.documents import SAVED_REPORT
 from parsers.files import bundles, limits, passed_over, streams
 from parsers.files.limits import UnreadableError
-from parsers.files.listing import STDIN, Input, opened
+from parsers.files.listing import Input, opened
 from parsers.files.streams import Progress, Stream
 from parsers.patterns import regex
 from parsers.records.sources import FileError, Records
@@ -39,7 +39,6 @@ def read_source(source: Input, progress: Progress | None = None) -> Records:
         with opened(source) as file:
             seekable = file if source.size and "://" not in name else None
             stream = Stream(file.read, progress=progress)
-            stream.is_quick = bool(seekable) or source.name == STDIN
             if seekable and not source.folder:  # With a folder, it is read on another machine or is soon deleted.
                 stream.path = source.name
             _read(name, stream, records, 0, seekable)

@@ -46,9 +46,7 @@ def _member(file: _Forward, size: int, outer: Stream) -> Stream:
             raise EOFError
         return data
 
-    member = Stream(read, outer)
-    member.is_quick = outer.is_quick
-    return member
+    return Stream(read, outer)
 
 
 def tar_members(stream: Stream) -> Iterator[Member]:

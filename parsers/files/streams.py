@@ -36,7 +36,6 @@ class Stream:
         self.path: str | None = None  # Of a plain file that holds these very bytes, and can be opened again.
         self.stop: int | None = None  # Where it pauses, because another process reads on from there.
         self.carried = 0  # Bytes by which its next block is longer.
-        self.is_quick = False  # Its bytes need no unpacking, and cross no network.
         self.recut: Callable[[Iterator[bytes]], Iterator[bytes]] = iter  # Mends pieces where a record spans lines.
 
     @property
@@ -99,7 +98,7 @@ class Stream:
 
 def starting_at(file: IO[bytes], path: str, offset: int) -> Stream:
     stream = Stream(file.read)
-    stream.taken, stream.path, stream.is_quick = file.seek(offset), path, True
+    stream.taken, stream.path = file.seek(offset), path
     return stream
 
 

@@ -71,9 +71,7 @@ class LogReader:
             return
         from parsers.logs import scheduling
 
-        scheduling.keep_memory()
-        every = (piece for some in (first, pieces) for piece in some)
-        with closing(every if stream.is_quick else scheduling.read_ahead(every)) as arriving:
+        with closing(scheduling.read_ahead(chain(first, pieces))) as arriving:
             for piece in arriving:
                 yield scan.scanned(piece, with_joins=not self._deferrer or self._deferrer.wants_joins(self._chunks))
 

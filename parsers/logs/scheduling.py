@@ -16,7 +16,8 @@ def threads() -> ThreadPoolExecutor:
 
 
 def read_ahead(pieces: Iterator[bytes]) -> Generator[bytes]:
-    """Unpacking, or waiting for a server, takes as long as all the rest."""
+    """Yield the pieces, each read while the one before is scanned. Unpacking takes as long as all the rest."""
+    bytes(_KEPT_FREE_BYTES)  # Once glibc has freed this much at once, it stops giving each piece back to the kernel.
     reader = ThreadPoolExecutor(1)
     ahead = deque(reader.submit(next, pieces, None) for _ in range(_PIECES_AHEAD))
     try:
@@ -26,7 +27,3 @@ def read_ahead(pieces: Iterator[bytes]) -> Generator[bytes]:
     except GeneratorExit:  # An archive goes on with its next member. Ctrl-C must not wait for a pipe.
         reader.shutdown(cancel_futures=True)
         raise
-
-
-def keep_memory() -> None:
-    bytes(_KEPT_FREE_BYTES)  # Once glibc has freed this much at once, it stops giving each piece back to the kernel.

@@ -320,13 +320,12 @@ def test_a_quiet_log_is_not_read_twice_for_the_burst_at_its_start(tmp_path):
 
 
 @pytest.mark.parametrize("before", range(2, 12))
-@pytest.mark.parametrize("is_quick", [True, False])
-def test_pieces_before_a_refusal_are_all_scanned(before, is_quick):
+def test_pieces_before_a_refusal_are_all_scanned(before):
     def pieces():
         yield from (b"\n%d\n" % number for number in range(before))
         raise limits.past("one line")
 
-    seen, chunks = [], scheduling.scanned(pieces(), lambda _, data: scan.scanned(data), is_quick=is_quick)
+    seen, chunks = [], map(scan.scanned, scheduling.read_ahead(pieces()))
     with pytest.raises(limits.UnreadableError):
         seen.extend(int(chunk.data) for chunk in chunks)
     assert seen == list(range(before))
