@@ -19,7 +19,7 @@ from parsers.records.sources import Context
 from reports.document import Finding
 from reports.problems import Problem
 
-_FINDING_TIMES = ("time", "time_earliest", "time_latest")
+_FINDING_TIMES = ("time", "time_earliest", "time_latest", "running_again")
 _PROBLEM_JSON = ("facts", "change", "trend", "actions")
 _NOT_EXPORTED = ("memory_picture", "node_picture")  # The samples themselves are.
 
