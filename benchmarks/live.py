@@ -1,4 +1,4 @@
-"""Time `why` for one Deployment among 5,000 pods, against listing every pod.
+"""Time `why` for one Deployment among 5,000 pods, against listing every pod, and weigh `record` beside them.
 
 Run it as `python -m benchmarks.live`, with etcd, kube-apiserver and kubectl on PATH. The API server is real. `why`
 also pays for the tests' mock of the kubelets, which stands before that server; the listing goes to it directly.
@@ -21,7 +21,8 @@ sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from support import COMMAND, DEMO, live_cluster
 from support.cluster import Cluster, running, with_kubelets
 
-NODES, REPLICAS = 50, 10
+NODES, REPLICAS, EVICTIONS = 50, 10, 1000
+_SETTLE_S = 60
 
 
 def _fill(cluster: Cluster, pods: int, namespaces: int) -> None:
@@ -49,8 +50,36 @@ def _fill(cluster: Cluster, pods: int, namespaces: int) -> None:
         list(pool.map(deploy, range(pods // REPLICAS)))
 
 
+def _environment(kubeconfig: Path) -> dict[str, str]:
+    return os.environ | {"KUBECONFIG": str(kubeconfig), "HOME": str(kubeconfig.parent), "NO_PROXY": "127.0.0.1"}
+
+
+def _resident_mb(pid: int) -> list[int]:
+    """Return the memory of a process, and then of each of its children."""
+    sizes = subprocess.check_output(["ps", "-o", "rss=", "-p", str(pid), "--ppid", str(pid), "--sort=start_time"])
+    return [int(kib) * 1024 // 10**6 for kib in sizes.split()]
+
+
+def _recording(cluster: Cluster, kubeconfig: Path, folder: Path) -> str:
+    command = [*COMMAND, "record", "-A", "--output-dir", str(folder)]
+    with subprocess.Popen(command, env=_environment(kubeconfig), stderr=subprocess.DEVNULL) as recorder:
+        try:
+            time.sleep(_SETTLE_S)
+            own, *kubectls = _resident_mb(recorder.pid)
+            before = set(folder.glob("*.tar.gz"))
+            for number in range(EVICTIONS):
+                message = "The node was low on resource: memory."
+                live_cluster.add_event(cluster, "team-0", f"gone-{number}", f"n{number % 3}", "Evicted", message)
+            time.sleep(_SETTLE_S)
+        finally:
+            recorder.terminate()
+    sizes = [path.stat().st_size for path in set(folder.glob("*.tar.gz")) - before]
+    storm = f"{EVICTIONS:,} evictions: {len(sizes)} records, {sum(sizes) / 1e6:.2f} MB"
+    return f"record: idles in {own} MB, and its kubectl processes in {kubectls}; {storm}"
+
+
 def _seconds(command: list[str], kubeconfig: Path) -> float:
-    environment = os.environ | {"KUBECONFIG": str(kubeconfig), "HOME": str(kubeconfig.parent), "NO_PROXY": "127.0.0.1"}
+    environment = _environment(kubeconfig)
     start = time.perf_counter()
     subprocess.run(command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
     return time.perf_counter() - start
@@ -74,6 +103,7 @@ def main(pods: int, namespaces: int, runs: int) -> None:
             why = [*COMMAND, "why", "deploy/app-0", "-n", "team-0"], cluster.kubeconfig(port=port)
             listing = ["kubectl", "get", "pods", "-A", "-o", "json"], cluster.kubeconfig()
             times = [(_seconds(*why), _seconds(*listing)) for _ in range(runs)]
+            click.echo(_recording(cluster, cluster.kubeconfig(port=port), Path(folder) / "records"))
     ours, theirs = map(statistics.median, zip(*times, strict=True))
     click.echo(f"why: {ours:.2f} s; kubectl get pods -A -o json: {theirs:.2f} s; ratio {ours / theirs:.2f}")
 

@@ -14,7 +14,7 @@ from forensics.cli.options import Failure, say, utc_time
 from forensics.cli.writing import writing
 from forensics.collect.gaps import sentence
 from forensics.collect.kubectl import Kubectl
-from forensics.collect.recording.recorder import CannotRecordError, Recorder, Settings
+from forensics.collect.recording.recorder import CannotRecordError, Recorder, RecorderOptions
 from forensics.collect.running import RefusedError
 from forensics.collect.targets import NAME
 from reports import brief
@@ -47,7 +47,9 @@ def record(given: dict[str, Any]) -> None:
     namespace = None if given["all_namespaces"] else given["namespace"] or kubectl.namespace()
     if namespace and not NAME.fullmatch(namespace):
         raise click.UsageError(f"{namespace!r} cannot be the name of a namespace.")
-    settings = Settings(given["output_dir"], namespace, keep_s, (given["notify"] or "").strip() or None, _message)
+    settings = RecorderOptions(
+        given["output_dir"], namespace, keep_s, (given["notify"] or "").strip() or None, _message
+    )
     gc.enable()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -83,7 +83,7 @@ def namespace_of(tree: Tree) -> str:
     return text(branch(tree, "metadata"), "namespace") or ""
 
 
-class Config(NamedTuple):
+class KubeConfig(NamedTuple):
     """What the kubeconfig says of the context. There is none in a pod."""
 
     context: str | None = None
@@ -135,15 +135,15 @@ class Kubectl:
                 return
 
     @cached_property
-    def config(self) -> Config:
+    def config(self) -> KubeConfig:
         try:
             with self.runner.output(self.command("config", "view", "--minify", "--output=json")) as answer:
                 config = decode_json(answer.read()) or {}
         except RefusedError:
-            return Config()
+            return KubeConfig()
         named, user = (next(iter(branches(config, key)), {}) for key in ("contexts", "users"))
         variables = branches(branch(branch(user, "user"), "exec"), "env")
-        return Config(
+        return KubeConfig(
             text(named, "name"),
             text(branch(named, "context"), "cluster"),
             text(branch(named, "context"), "namespace"),

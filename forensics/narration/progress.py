@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from forensics.history.rollouts import TemplateField
 from forensics.narration.history import roughly
-from forensics.problems.outcomes import Difference, Fixed, NotReady, Outcome, Silent, TooEarly, Unchanged
+from forensics.problems.outcomes import Alteration, Fixed, NotReady, Outcome, Silent, TooEarly, Untouched
 from parsers.values.quantities import usual_spelling
 from reports.document import Finding
 from reports.problems import Problem
@@ -19,7 +19,7 @@ def recurred(problem: Problem, fresh: Sequence[Finding]) -> str:
     return f"{problem.title}. The baseline lacks {count(len(fresh), 'finding')}{f', the last {last}' if last else ''}."
 
 
-def _changed(change: Difference) -> str:
+def _changed(change: Alteration) -> str:
     if not change.setting:
         return "It runs a changed revision"
     old, new = (usual_spelling(value) if isinstance(value, int) else value or "none" for value in change[1:])
@@ -30,7 +30,7 @@ def _since(outcome: Outcome) -> str:
     match outcome:
         case Silent():
             return "Nothing new is shown, and no running pod of a culprit that would show a fix."
-        case Unchanged():
+        case Untouched():
             return "Nothing new is shown, and no change to all of its pods, so it may come back."
         case NotReady(change, pod):
             return f"{_changed(change)}, but {pod} is not ready."

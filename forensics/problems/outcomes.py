@@ -25,7 +25,7 @@ class Earlier(NamedTuple):
     longest_pause_s: float | None  # Between its failures.
 
 
-class Difference(NamedTuple):
+class Alteration(NamedTuple):
     setting: TemplateField | None  # None for a revision that differs in something else.
     old: int | str | None = None
     new: int | str | None = None
@@ -35,28 +35,28 @@ class Silent(Struct, frozen=True):
     """No pod of the culprit is shown."""
 
 
-class Unchanged(Struct, frozen=True):
+class Untouched(Struct, frozen=True):
     pass
 
 
 class NotReady(Struct, frozen=True):
-    change: Difference
+    change: Alteration
     pod: str
 
 
 class TooEarly(Struct, frozen=True):
-    change: Difference
+    change: Alteration
     ran_s: float
     needed_s: float | None
 
 
 class Fixed(Struct, frozen=True):
-    change: Difference
+    change: Alteration
     ran_s: float
     longest_pause_s: float
 
 
-Outcome = Silent | Unchanged | NotReady | TooEarly | Fixed
+Outcome = Silent | Untouched | NotReady | TooEarly | Fixed
 
 
 def _is_revised(evidence: Evidence, earlier: Earlier, pod: PodRecord) -> bool:
@@ -74,7 +74,7 @@ def _is_revised(evidence: Evidence, earlier: Earlier, pod: PodRecord) -> bool:
     return own.containers != old.containers or (is_comparable and own.invocations != old.invocations)
 
 
-def _difference(evidence: Evidence, earlier: Earlier, pod: PodRecord) -> Difference | None:
+def _difference(evidence: Evidence, earlier: Earlier, pod: PodRecord) -> Alteration | None:
     problem, spec = earlier.problem, evidence.spec_at(pod, None)
     if not (container := spec.container(earlier.suspect.container)) or not container.has_spec:
         return None
@@ -84,13 +84,13 @@ def _difference(evidence: Evidence, earlier: Earlier, pod: PodRecord) -> Differe
             action.field == TemplateField.LIMIT and action.new and not action.old for action in problem.actions
         )
         if limit != earlier.limit_bytes and (earlier.limit_bytes or had_none):
-            return Difference(TemplateField.LIMIT, earlier.limit_bytes, limit)
+            return Alteration(TemplateField.LIMIT, earlier.limit_bytes, limit)
         if heap and problem.facts.heap_limit_bytes not in (None, heap):
-            return Difference(TemplateField.HEAP, problem.facts.heap_limit_bytes, heap)
+            return Alteration(TemplateField.HEAP, problem.facts.heap_limit_bytes, heap)
     for blamed in problem.change.fields if problem.change else ():
         if blamed.field == TemplateField.IMAGE and container.image not in (None, blamed.new):
-            return Difference(TemplateField.IMAGE, blamed.new, container.image)
-    return Difference(None) if _is_revised(evidence, earlier, pod) else None
+            return Alteration(TemplateField.IMAGE, blamed.new, container.image)
+    return Alteration(None) if _is_revised(evidence, earlier, pod) else None
 
 
 def _ran_s(evidence: Evidence, pods: list[PodRecord], earlier: Earlier) -> float:
@@ -123,7 +123,7 @@ def what_became_of(evidence: Evidence, earlier: Earlier) -> Outcome:
         return Silent()
     changes = [_difference(evidence, earlier, pod) for pod in pods]
     if not all(changes) or not (change := changes[-1]):
-        return Unchanged()
+        return Untouched()
     if down := next((pod for pod in pods if evidence.spec_at(pod, None).shown.is_down), None):
         return NotReady(change, down.label)
     ran_s, pause_s = _ran_s(evidence, pods, earlier), earlier.longest_pause_s

@@ -23,6 +23,7 @@ def read_ahead(pieces: Iterator[bytes]) -> Generator[bytes]:
     try:
         while piece := ahead.popleft().result():
             ahead.append(reader.submit(next, pieces, None))
+            ahead[0].exception()  # Only once the next has come is it known whether this piece is the last.
             yield piece
     except GeneratorExit:  # An archive goes on with its next member. Ctrl-C must not wait for a pipe.
         reader.shutdown(cancel_futures=True)

@@ -35,12 +35,12 @@ def readable(line: str) -> str:
     r"""Return a line without the escapes of the JSON around it, and with the quotation marks that its excerpt cut.
 
     >>> readable(r'failed in a row\" err=\"usage \u003e limit')
-    '"...failed in a row" err="usage > limit..."'
+    '"failed in a row" err="usage > limit"'
     """
     text = _ESCAPED_SIGN.sub(lambda found: chr(int(found[1], 16)), _ESCAPED_QUOTE.sub('"', printable(line)))
     if _CLOSES_FIRST.match(text):
-        text = f'"...{text}'
-    return f'{text.removesuffix(" ...")}..."' if text.count('"') % 2 else text
+        text = f'"{text}'
+    return f'{text}"' if text.count('"') % 2 else text
 
 
 def shortened(line: str, most_characters: int | None = None) -> str:

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import CAPTURES, analyze
 
-from reports.views.quotes import shortened
+from reports.views.quotes import readable, shortened
 
 PAIR = re.compile(r"([A-Za-z_][\w-]*)(?:=|:(?=\d))([^\s,]*)")
 hexadecimal = st.text("0123456789abcdef", min_size=64, max_size=64)
@@ -50,7 +50,7 @@ lines = st.one_of(
 
 def assert_pairs_occur(line, quote):
     """Three dots may stand for the start or a middle of one value, and for nothing beyond it."""
-    written = PAIR.findall(re.sub(r'\\+"', '"', line))
+    written = PAIR.findall(readable(line))
     for key, value in PAIR.findall(quote):
         pattern = ".+".join(map(re.escape, value.split("...")))
         assert any(key == its and re.fullmatch(pattern, whole) for its, whole in written), (key, value, line)

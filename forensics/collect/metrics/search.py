@@ -30,7 +30,7 @@ _ENDINGS = [
 ]
 
 
-class Sighting(NamedTuple):
+class CoarseIncident(NamedTuple):
     """A kill or an eviction, at most `STEP_S` before this time."""
 
     namespace: str
@@ -169,7 +169,7 @@ class Search:
         )
         return self._rows(f"({now} > 0) unless ({before} > 0)", by_step=True)
 
-    def sightings(self) -> list[Sighting]:
+    def sightings(self) -> list[CoarseIncident]:
         within = matcher("namespace", self._scope.namespaces), replicas("pod", self._scope.pods)
         evicted = self._first_shown(Metric.POD_REASON, "Evicted", *within)
         killed = [row for metric in _ENDINGS for row in self._first_shown(metric, "OOMKilled", *within)]
@@ -182,7 +182,7 @@ class Search:
             again = self._rows(f"{self._by_pod(f'increase({restarts}[{2 * STEP_S}s])')} > 0", by_step=True)
             killed += (row for row in again if (row.label("namespace"), row.label("pod")) in pods)
         return [
-            Sighting(row.label("namespace"), row.label("pod"), int(time_s), rows is evicted)
+            CoarseIncident(row.label("namespace"), row.label("pod"), int(time_s), rows is evicted)
             for rows in (evicted, killed)
             for row in rows
             for time_s, _ in row.values

@@ -29,8 +29,8 @@ from forensics.collect.kubectl import EVENTS, PODS, Kubectl, Listing
 from forensics.collect.plan import MOST_NODES, MOST_TARGETS
 from forensics.collect.recording import webhook
 from forensics.collect.recording.folder import OWN_FOLDER, new_name, records_in
-from forensics.collect.recording.signs import Sign, signs_in
-from forensics.collect.recording.watch import Lapse, Listed, Report, Trouble, Update, Watch, uid_of
+from forensics.collect.recording.signs import Alarm, signs_in
+from forensics.collect.recording.watch import Interruption, Lapse, Listed, Report, Update, Watcher, uid_of
 from forensics.collect.running import RefusedError, reason_in
 from parsers.kubectl.tree import Tree
 from reports import document
@@ -50,7 +50,7 @@ _MOST_UNSENT = 50
 _TARGETS_OF_A_SUBJECT = 2
 
 
-class Settings(NamedTuple):
+class RecorderOptions(NamedTuple):
     folder: str
     namespace: str | None
     keep_s: float
@@ -58,7 +58,7 @@ class Settings(NamedTuple):
     describe: Callable[[document.Report, Problem], str]
 
 
-class Subject(Struct):
+class FetchSubject(Struct):
     """A node's evictions, or one workload's kills on it."""
 
     targets: list[dict[str, str]] = []  # Those that await a fetch.
@@ -74,7 +74,7 @@ class State(Struct):
     saved_s: float = 0
     versions: dict[str, str] = {}
     seen: dict[str, dict[str, list[str]]] = {}  # By kind and UID, the keys of the signs that are recorded.
-    subjects: dict[str, Subject] = {}
+    subjects: dict[str, FetchSubject] = {}
     notified: dict[str, float] = {}  # By the id of a problem, or of its first finding.
     unsent: list[str] = []
 
@@ -88,7 +88,7 @@ def _utc(time_s: float) -> str:
 
 
 class Recorder:
-    def __init__(self, kubectl: Kubectl, settings: Settings, say: Callable[[str], None]) -> None:
+    def __init__(self, kubectl: Kubectl, settings: RecorderOptions, say: Callable[[str], None]) -> None:
         self._kubectl, self._settings, self._say = kubectl, settings, say
         self._own = Path(settings.folder, OWN_FOLDER)
         self._reports: Queue[Report] = Queue(_MOST_HELD // 10)
@@ -98,7 +98,7 @@ class Recorder:
         self._heard_s: dict[str, float] = {}
         self._write_at_s = self._fetch_at_s = self._post_at_s = self._written_s = 0.0
         self._helpers = ThreadPoolExecutor(2)
-        self._fetching: tuple[dict[str, Subject], Future[bytes]] | None = None
+        self._fetching: tuple[dict[str, FetchSubject], Future[bytes]] | None = None
         self._posting: Future[str | None] | None = None
         self._why: subprocess.Popen[bytes] | None = None
         self._stirred: set[str] = set()  # The subjects with a sign since the last fetch began.
@@ -124,10 +124,10 @@ class Recorder:
         if self._state.scope != scope:
             self._state = State(scope, notified=self._state.notified, unsent=self._state.unsent)
 
-    def _await_fetch(self, sign: Sign, now_s: float) -> None:
+    def _await_fetch(self, sign: Alarm, now_s: float) -> None:
         if (time_s := min(sign.time_s or now_s, now_s)) < now_s - _OLDEST_S:
             return
-        subject = self._state.subjects.setdefault(sign.subject, Subject())
+        subject = self._state.subjects.setdefault(sign.subject, FetchSubject())
         self._stirred.add(sign.subject)
         subject.since_s = min(subject.since_s, time_s) if subject.targets else time_s
         if sign.labels not in subject.targets:
@@ -166,7 +166,7 @@ class Recorder:
                 self._gaps.append(Gap(f"{what}.json", lost, ""))
                 self._write_soon(now_s)
                 state.versions.pop(kind, None)
-            case Trouble(_, error):
+            case Interruption(_, error):
                 self._complain(what, f"The watch of {what} broke off, and will be tried again: {error}")
                 return
         self._heard_s[report.kind] = now_s
@@ -232,7 +232,7 @@ class Recorder:
         nodes = list(dict.fromkeys(key.partition(" ")[0] for key, _ in due))[:MOST_NODES]
         due = [pair for pair in due if pair[0].partition(" ")[0] in nodes][: MOST_TARGETS // _TARGETS_OF_A_SUBJECT]
         if due:
-            taken = {key: Subject(list(it.targets), it.since_s) for key, it in due}
+            taken = {key: FetchSubject(list(it.targets), it.since_s) for key, it in due}
             targets = [labels for it in taken.values() for labels in it.targets]
             since_s = min(it.since_s for it in taken.values()) - _BEFORE_S
             self._fetching = taken, self._helpers.submit(self._fetch, targets, since_s)
@@ -240,7 +240,7 @@ class Recorder:
                 subject.wait_s = min(max(2 * subject.wait_s, FIRST_WAIT_S), LONGEST_WAIT_S)
             self._stirred.clear()
 
-    def _end_fetch(self, taken: dict[str, Subject], done: Future[bytes], now_s: float) -> None:
+    def _end_fetch(self, taken: dict[str, FetchSubject], done: Future[bytes], now_s: float) -> None:
         self._fetching, self._fetch_at_s = None, now_s + BETWEEN_FETCHES_S
         try:
             report = document.load_report(done.result())
@@ -303,7 +303,7 @@ class Recorder:
                 for listing in listings:
                     self._kubectl.get(listing._replace(limit=1).path()).close()
             for listing in listings:
-                watch = Watch(self._kubectl, listing, self._state.versions.get(listing.resource.kind), self._reports)
+                watch = Watcher(self._kubectl, listing, self._state.versions.get(listing.resource.kind), self._reports)
                 watch.start()
                 stack.callback(watch.stop)
             kept = count(len(records_in(self._settings.folder)), "record")

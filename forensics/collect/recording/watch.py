@@ -41,19 +41,19 @@ class Lapse(NamedTuple):
     kind: str
 
 
-class Trouble(NamedTuple):
+class Interruption(NamedTuple):
     kind: str
     error: RefusedError
 
 
-Report = Update | Listed | Lapse | Trouble
+Report = Update | Listed | Lapse | Interruption
 
 
 def uid_of(tree: Tree) -> str:
     return text(branch(tree, "metadata"), "uid") or ""
 
 
-class Watch(threading.Thread):
+class Watcher(threading.Thread):
     def __init__(self, kubectl: Kubectl, listing: Listing, version: str | None, reports: Queue[Report]) -> None:
         super().__init__(daemon=True)
         self._kubectl, self._listing, self._version, self._reports = kubectl, listing, version, reports
@@ -119,7 +119,7 @@ class Watch(threading.Thread):
             except RefusedError as error:
                 # A server that was restored from a backup has not reached the version.
                 is_lost = any(sign in str(error) for sign in ("(Expired)", "(Gone)", "Too large resource version"))
-                self._reports.put(Lapse(self._kind) if is_lost and self._version else Trouble(self._kind, error))
+                self._reports.put(Lapse(self._kind) if is_lost and self._version else Interruption(self._kind, error))
                 self._version = None if is_lost else self._version
             pause_s = 1 if time.monotonic() - began > _LONGEST_PAUSE_S else min(2 * pause_s, _LONGEST_PAUSE_S)
             time.sleep(pause_s / 2)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from forensics.collect.kubectl import PODS
 from forensics.collect.running import RefusedError, Runner
-from forensics.collect.stores.store import MOST_LINES, MOST_OBJECTS, CutShortError, Line, Window
+from forensics.collect.stores.store import MOST_LINES, MOST_OBJECTS, CutShortError, StoredLine, Window
 from forensics.collect.targets import Target
 from parsers.kubectl.tree import Tree, branch, branches, number, text
 from parsers.values.fields import decode_json
@@ -39,17 +39,17 @@ class Amazon(NamedTuple):
         if answer.get("NextToken"):
             raise CutShortError(most)
 
-    def _lines(self, group: str, streams: list[str], window: Window) -> Iterator[Line]:
+    def _lines(self, group: str, streams: list[str], window: Window) -> Iterator[StoredLine]:
         group = f"/aws/containerinsights/{self.cluster}/{group}"
         for row, said in self._rows(group, ["--log-stream-names", *streams], window, MOST_LINES):
             unit = re.search(r"\.systemd\.(\w+)\.service$", text(row, "logStreamName") or "")
             message = text(said, "message") or text(said, "MESSAGE") or text(said, "log") or ""
-            yield Line((number(row, "timestamp") or 0) * 1000, unit[1] if unit else "kernel", message)
+            yield StoredLine((number(row, "timestamp") or 0) * 1000, unit[1] if unit else "kernel", message)
 
-    def journal(self, node: str, window: Window) -> Iterator[Line]:
+    def journal(self, node: str, window: Window) -> Iterator[StoredLine]:
         return self._lines("dataplane", [f"{node}-dataplane.systemd.{unit}.service" for unit in _UNITS], window)
 
-    def kernel(self, node: str, window: Window) -> Iterator[Line]:
+    def kernel(self, node: str, window: Window) -> Iterator[StoredLine]:
         return self._lines("host", [f"{node}.host.dmesg"], window)
 
     def events(self, target: Target | None, namespace: str | None, window: Window) -> Iterator[Tree]:

@@ -16,7 +16,7 @@ from forensics.collect.running import RefusedError
 from forensics.collect.stores.amazon import Amazon
 from forensics.collect.stores.google import Google
 from forensics.collect.stores.loki import Loki
-from forensics.collect.stores.store import CutShortError, Line, LogStore, Window
+from forensics.collect.stores.store import CutShortError, LogStore, StoredLine, Window
 from forensics.collect.targets import NAME, Target
 from parsers.files.journal import TIME
 from parsers.kubectl.tree import Tree
@@ -62,7 +62,7 @@ class StoreFetch:
             return found, False
         return found, True
 
-    def _log(self, name: str, node: str, lines: Iterator[Line]) -> set[str] | None:
+    def _log(self, name: str, node: str, lines: Iterator[StoredLine]) -> set[str] | None:
         """Return the programs whose lines came, or None after a failure."""
         found, is_whole = self._all(lines, name, node)
         entries = (

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from forensics.collect.kubectl import NODES
 from forensics.collect.running import Runner
-from forensics.collect.stores.store import MOST_LINES, MOST_OBJECTS, REASONS, CutShortError, Line, Window
+from forensics.collect.stores.store import MOST_LINES, MOST_OBJECTS, REASONS, CutShortError, StoredLine, Window
 from forensics.collect.targets import Target
 from parsers.kubectl.events import as_audit_event
 from parsers.kubectl.tree import Tree, branch, branches, text
@@ -42,22 +42,22 @@ class Google(NamedTuple):
         if refusal or len(entries) > most:
             raise refusal or CutShortError(most)
 
-    def journal(self, node: str, window: Window) -> Iterator[Line]:
+    def journal(self, node: str, window: Window) -> Iterator[StoredLine]:
         wanted = f'(log_id("kubelet") OR log_id("container-runtime")) AND resource.labels.node_name="{node}"'
         for entry in self._entries(wanted, window, MOST_LINES):
             said = branch(entry, "jsonPayload")
             usual = "kubelet" if (text(entry, "logName") or "").endswith("/kubelet") else "containerd"
             message = text(said, "MESSAGE") or text(entry, "textPayload") or ""
-            yield Line(_time_us(entry), text(said, "SYSLOG_IDENTIFIER") or usual, message, text(said, "_BOOT_ID"))
+            yield StoredLine(_time_us(entry), text(said, "SYSLOG_IDENTIFIER") or usual, message, text(said, "_BOOT_ID"))
 
-    def kernel(self, node: str, window: Window) -> Iterator[Line]:
+    def kernel(self, node: str, window: Window) -> Iterator[StoredLine]:
         wanted = (
             'log_id("serialconsole.googleapis.com/serial_port_1_output")'
             f' AND labels."compute.googleapis.com/resource_name"="{node}"'
         )
         for entry in self._entries(wanted, window, MOST_LINES, is_of_cluster=False):
             lines = (text(entry, "textPayload") or "").replace("\\r\\n", "\n").splitlines()
-            yield from (Line(_time_us(entry), "kernel", line) for line in lines if line.strip())
+            yield from (StoredLine(_time_us(entry), "kernel", line) for line in lines if line.strip())
 
     def events(self, target: Target | None, namespace: str | None, window: Window) -> Iterator[Tree]:
         about, terms = "jsonPayload.involvedObject", ['log_id("events")']

@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 
 from forensics.collect.http import Ask, AskError
 from forensics.collect.kubectl import NODES
-from forensics.collect.stores.store import MOST_LINES, MOST_OBJECTS, REASONS, CutShortError, Line, Window
+from forensics.collect.stores.store import MOST_LINES, MOST_OBJECTS, REASONS, CutShortError, StoredLine, Window
 from forensics.collect.targets import Target
 from parsers.exports.store_events import as_object
 from parsers.kubectl.tree import Tree, branch, branches, text
@@ -82,7 +82,7 @@ class Loki(NamedTuple):
             start_ns = rows[-1][0][0]
             given = {key for key, _ in rows if key[0] == start_ns}
 
-    def journal(self, node: str, window: Window) -> Iterator[Line]:
+    def journal(self, node: str, window: Window) -> Iterator[StoredLine]:
         if not (own := self._own([f'{_JOURNALS},{label}="{node}"' for label in _NODE_LABELS], window)):
             return
         for time_us, row in self._rows(f"{{{own},{_UNITS}}}", window, MOST_LINES):
@@ -93,9 +93,9 @@ class Loki(NamedTuple):
             entry = record_entry(row)
             program = (entry and entry.program) or (unit or "kernel").removesuffix(".service")
             message = (text(said, "MESSAGE") or text(said, "message")) if isinstance(said, dict) else None
-            yield Line(time_us, program, message or row["line"])
+            yield StoredLine(time_us, program, message or row["line"])
 
-    def kernel(self, node: str, window: Window) -> Iterator[Line]:
+    def kernel(self, node: str, window: Window) -> Iterator[StoredLine]:
         """Its lines are among the journal's."""
         return iter(())
 

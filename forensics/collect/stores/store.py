@@ -32,7 +32,7 @@ class Window(NamedTuple):
         return f"{self.start.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}", f"{self.end.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
-class Line(NamedTuple):
+class StoredLine(NamedTuple):
     time_us: int
     program: str
     message: str
@@ -48,10 +48,10 @@ class LogStore(Protocol):
     @property
     def name(self) -> str: ...
 
-    def journal(self, node: str, window: Window) -> Iterator[Line]:
+    def journal(self, node: str, window: Window) -> Iterator[StoredLine]:
         """Yield the kubelet's and the runtime's lines."""
 
-    def kernel(self, node: str, window: Window) -> Iterator[Line]: ...
+    def kernel(self, node: str, window: Window) -> Iterator[StoredLine]: ...
 
     def events(self, target: Target | None, namespace: str | None, window: Window) -> Iterator[Tree]: ...
 

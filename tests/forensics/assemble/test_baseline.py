@@ -58,7 +58,7 @@ def test_every_format_shows_it_first(baseline, form):
 
 def test_a_filter_that_hides_a_recurrence_does_not_make_it_quiet(baseline):
     again = listing(pod(status={"containerStatuses": [killed(restarts=4, minute=40)]}))
-    assert analyze("-", "--baseline", baseline, "--until", "2026-03-14T09:10Z", stdin=again)["since_baseline"] == []
+    assert analyze("-", "--baseline", baseline, "--until", "2026-03-14T08:00Z", stdin=again)["since_baseline"] == []
 
 
 def test_the_postmortem_has_the_rollout_and_the_time_without_a_pod():

@@ -216,7 +216,7 @@ def test_a_healthy_target_is_told_so_with_what_was_checked():
         "No OOM kill or eviction is shown for deploy/front in web. Checked: the status of 1 pod;"
     )
     assert "the logs of worker-1" in report["headline"]
-    assert report["notes"][-1].endswith("findings outside this scope: see `kube-inquest why node/worker-1`.")
+    assert report["notes"][-1].endswith("findings outside this scope: ask about node/worker-1 to see them.")
     assert run("why", "deploy/checkout", "-n", "web", "--exit-code").exit_code == 1
 
 

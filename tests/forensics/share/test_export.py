@@ -84,16 +84,18 @@ def test_a_collected_bundle_of_a_later_format_is_noted(tmp_path):
     assert any("upgrade" in note for note in analyze(tmp_path, DEMO)["notes"])
 
 
+@pytest.mark.parametrize("version", ["2", "3"])
 @pytest.mark.parametrize("name", ["export", "ticket.zip"])
-def test_format_version_2_opens_whole(name):
-    opened, saved = (analyze(STORED / "2" / file) for file in (name, "report.json"))
+def test_later_format_versions_open_whole(name, version):
+    opened, saved = (analyze(STORED / version / file) for file in (name, "report.json"))
     assert verdicts(opened) == verdicts(saved)
     assert [problem["pattern"] for problem in opened["problems"]] == [
         problem["pattern"] for problem in saved["problems"]
     ]
 
 
-def test_a_map_of_version_2_reveals_its_names():
-    stored = STORED / "2"
+@pytest.mark.parametrize("version", ["2", "3"])
+def test_a_stored_map_reveals_its_names(version):
+    stored = STORED / version
     culprit = analyze(stored / "ticket.zip")["problems"][0]["culprit"]["name"]
     assert run("reveal", "-", "--map", stored / "ticket.map.json", stdin=culprit).stdout.strip() == "Pod/cart"
