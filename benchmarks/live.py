@@ -103,7 +103,7 @@ def main(pods: int, namespaces: int, runs: int) -> None:
             why = [*COMMAND, "why", "deploy/app-0", "-n", "team-0"], cluster.kubeconfig(port=port)
             listing = ["kubectl", "get", "pods", "-A", "-o", "json"], cluster.kubeconfig()
             times = [(_seconds(*why), _seconds(*listing)) for _ in range(runs)]
-            click.echo(_recording(cluster, cluster.kubeconfig(port=port), Path(folder) / "records"))
+            click.echo(_recording(cluster, cluster.kubeconfig(), Path(folder) / "records"))
     ours, theirs = map(statistics.median, zip(*times, strict=True))
     click.echo(f"why: {ours:.2f} s; kubectl get pods -A -o json: {theirs:.2f} s; ratio {ours / theirs:.2f}")
 
