@@ -194,7 +194,9 @@ def _start(lines: list[Message]) -> tuple[int, int]:
 
 
 def _is_of_another_log(earlier: Message, line: Message) -> bool:
-    """Return whether one has only a date and the other only an uptime, as where two logs were pasted together."""
+    """Return whether two lines tell the time in different ways, as where two logs were pasted together."""
+    if earlier.stamp and line.stamp:
+        return earlier.stamp.has_year != line.stamp.has_year
     clocks = [(message.stamp is not None, message.uptime_us is not None) for message in (earlier, line)]
     return sorted(clocks) == [(False, True), (True, False)]
 

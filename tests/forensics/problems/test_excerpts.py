@@ -79,3 +79,13 @@ def test_a_crash_loops_message_names_the_status_around_it():
 
 def test_a_probes_message_alone_is_no_refusal():
     assert "No eviction" in said("6/11/2020, 17:52:33.000 Container ovs failed liveness probe, will be restarted\n")
+
+
+def test_one_logs_report_is_not_ended_by_the_kill_in_the_next():
+    paste = """\
+[Sat Jan  2 14:00:34 2027] java invoked oom-killer: gfp_mask=0xcc0(GFP_KERNEL), order=0, oom_score_adj=957
+[Sat Jan  2 14:00:34 2027] memory: usage 131072kB, limit 131072kB, failcnt 50
+Jan 02 14:00:33 n1 kernel: Memory cgroup out of memory: Killed process 445 (java) total-vm:103512kB, anon-rss:101576kB, file-rss:744kB, shmem-rss:0kB
+"""
+    facts = [finding["facts"] for finding in analyze("-", stdin=paste)["findings"]]
+    assert [its.get("limit_bytes") for its in facts if its.get("victim_pid") == 445] == [None]
